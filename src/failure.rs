@@ -33,6 +33,19 @@ pub enum Fault {
     Store,
 }
 
+/// What a failure says about the server, and not about the request.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trouble {
+    NoConnection,
+    /// It answered 429, or said when to come back.
+    Busy,
+    /// Any other 5xx. The request may be what causes that.
+    Broken,
+    /// Nothing was sent, because the server has just failed other items.
+    LeftAlone,
+}
+
 /// A failure, in words that a user can act on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Failure(Box<Details>);
@@ -52,6 +65,11 @@ pub struct Details {
     /// How long the other side asked us to wait.
     #[serde(skip)]
     pub retry_after: Option<Duration>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trouble: Option<Trouble>,
+    /// What `verify` made of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finding: Option<String>,
     /// Evidence saved on the way out, such as a screenshot.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<PathBuf>,
@@ -81,6 +99,8 @@ impl Failure {
             help: None,
             not_done: false,
             retry_after: None,
+            trouble: None,
+            finding: None,
             files: Vec::new(),
             step: None,
             place: None,
@@ -107,6 +127,11 @@ impl Failure {
     /// Vouches that the effect did not happen. Without this, a failure after the commit is doubt.
     pub fn not_done(mut self) -> Self {
         self.not_done = true;
+        self
+    }
+
+    pub fn caused_by(mut self, trouble: Trouble) -> Self {
+        self.trouble = Some(trouble);
         self
     }
 
@@ -137,13 +162,29 @@ impl Failure {
         matches!(self.fault, Fault::Lasting | Fault::Passing | Fault::Usage | Fault::Assertion)
     }
 
+    /// Whether `on_failure` is told of it.
+    pub fn is_reportable(&self) -> bool {
+        self.is_ordinary() || self.fault == Fault::Doubt
+    }
+
+    /// The cause, with what is known of its outcome.
+    pub fn told(&self) -> String {
+        let lead = match (self.fault, self.trouble) {
+            (Fault::Doubt, _) => "it may or may not have happened: ",
+            (_, Some(Trouble::LeftAlone)) => "not tried, and left for the next run: ",
+            _ => "",
+        };
+        let finding = self.finding.as_ref().map(|finding| format!("\n{finding}")).unwrap_or_default();
+        format!("{}{}{finding}", lead, self.message)
+    }
+
     /// For `#[serde(serialize_with)]`: the place, the step and the message as one text.
     pub fn serialize_as_text<S: serde::Serializer>(failure: &Option<Self>, serializer: S) -> Result<S::Ok, S::Error> {
         let text = |failure: &Self| {
             let place = failure.place.as_ref().map(|place| format!("{}:{}: ", place.file, place.line));
             let step = failure.step.as_ref().map(|step| format!("step `{step}`: "));
             let help = failure.help.as_ref().map(|help| format!("\nhelp: {help}"));
-            [place, step, Some(failure.message.clone()), help].into_iter().flatten().collect::<String>()
+            [place, step, Some(failure.told()), help].into_iter().flatten().collect::<String>()
         };
         failure.as_ref().map(text).serialize(serializer)
     }
@@ -152,7 +193,8 @@ impl Failure {
     pub fn render(&self, styled: bool) -> String {
         use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-        let (first, rest) = self.message.split_once('\n').unwrap_or((&self.message, ""));
+        let told = self.told();
+        let (first, rest) = told.split_once('\n').unwrap_or((&told, ""));
         let title = match &self.step {
             Some(step) => format!("step `{step}`: {first}"),
             None => first.to_owned(),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 
-use super::{output, summary};
+use super::output;
 use crate::duration;
 use crate::engine::{Observer, Progress};
 use crate::failure::printable;
@@ -91,14 +91,6 @@ impl Observer for Display {
                 if verbosity as u8 <= self.verbose && !(self.quiet && verbosity == Verbosity::Always) =>
             {
                 self.print(log_line(path, line));
-            }
-            Progress::OwedRunEnded { result: Ok(ended), .. } => self.print(summary::describe(ended, None)),
-            Progress::OwedRunEnded { run, result: Err(failure) } => {
-                self.print(format!(
-                    "run {} has unfinished work, and is not resumed now:\n{}",
-                    run.id,
-                    failure.render(self.styled)
-                ));
             }
             Progress::RunBegan { .. } | Progress::Log { .. } => {}
         }

@@ -13,7 +13,7 @@ use crate::store::{MemorySummary, Selection};
 
 #[derive(Subcommand)]
 pub enum StateCommand {
-    /// Show each memory, and the items that are given back, owed, parked or in doubt
+    /// Show each memory, and the items that are unfinished, parked or in doubt
     List {
         /// A flow's name or file, or NAME/STEP
         flow: Option<String>,
@@ -27,6 +27,8 @@ pub enum StateCommand {
     Forget(Chosen),
     /// Hand parked items out again
     Retry(Chosen),
+    /// After `key` has changed, count all that the source lists next as seen
+    Rekey(Chosen),
     /// Give a memory to a renamed flow or step, or to another file with the flow's name
     #[command(group = clap::ArgGroup::new("target").required(true))]
     Move {
@@ -70,6 +72,10 @@ pub async fn main(command: StateCommand, driver: Driver) -> Result<Exit> {
                 "{} for the next run",
                 count(store.retry_parked(chosen.into()).await?, "item is back", "items are back")
             ));
+        }
+        StateCommand::Rekey(chosen) => {
+            store.rekey(chosen.into()).await?;
+            output::say("all that the source lists in the next run counts as seen");
         }
         StateCommand::Move { from, file: Some(file), .. } => {
             let file = file

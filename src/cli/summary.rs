@@ -26,10 +26,7 @@ pub fn describe(summary: &Summary, took: Option<Duration>) -> String {
     if !summary.parked.is_empty() {
         let keys = summary.parked.iter().take(MOST_LISTED).map(|key| printable(key)).collect::<Vec<_>>().join(", ");
         lines.push(format!("{} parked: {keys}", count(summary.parked.len(), "item is", "items are")));
-        lines.push(pasteable(format!(
-            "  to hand them out again, from the start: openclaw state retry {}",
-            shell_quote(flow)
-        )));
+        lines.push(pasteable(format!("  to hand them out again: openclaw state retry {}", shell_quote(flow))));
     }
     let outcome = match summary.status {
         RunStatus::InDoubt => "is in doubt (in_doubt)",
@@ -46,10 +43,8 @@ pub fn describe(summary: &Summary, took: Option<Duration>) -> String {
         last += &format!(", with {} let pass", count(summary.tolerated as usize, "failure", "failures"));
     }
     lines.push(last);
-    if summary.owed && summary.open.is_empty() {
-        lines.push(pasteable(format!(
-            "  it has unfinished work, which the flow's next run takes up; or now: openclaw runs resume {run}"
-        )));
+    if summary.unfinished > 0 {
+        lines.push(format!("  {} for the next run", count(summary.unfinished, "item waits", "items wait")));
     } else if matches!(summary.status, RunStatus::Failed | RunStatus::Interrupted) && summary.open.is_empty() {
         lines.push(pasteable(format!("  to go on from here: openclaw runs resume {run}")));
     }

@@ -12,8 +12,8 @@ use tokio::task::JoinSet;
 
 use super::messages::{Call, Opened, Order, Terms};
 use super::site::Site;
-use crate::engine::planner::{ClaimRequest, Conclusion};
-use crate::engine::stage::{Job, Opening, Reply, Sealed};
+use crate::engine::planner::{ClaimRequest, Conclusion, Found, Question};
+use crate::engine::stage::{Job, Reply, Sealed};
 use crate::engine::{Stop, StopLevel, Summary};
 use crate::failure::{Failure, Fault, Result};
 use crate::store::{Claim, Permit, StepRecord, Write};
@@ -47,15 +47,6 @@ impl Activities {
         call: Call<(Order, Vec<Failure>)>,
     ) -> Result<Result<Opened, Vec<Failure>>, ActivityError> {
         self.work(ctx, async move |site| site.open(call.permit, call.body.0, call.body.1).await).await
-    }
-
-    #[activity(name = "openclaw-first-opening")]
-    pub async fn first_opening(
-        self: Arc<Self>,
-        ctx: ActivityContext,
-        call: Call<Order>,
-    ) -> Result<Opening, ActivityError> {
-        self.work(ctx, async move |site| site.first_opening(&call.body)).await
     }
 
     /// One attempt of a step, and whether it is a pause. A worker that is stopping hands those back.
@@ -102,6 +93,21 @@ impl Activities {
     ) -> Result<Result<Claim>, ActivityError> {
         self.work(ctx, async move |site| {
             site.stage(&call)?.claim(&site.store().under(call.permit), call.body).await.map(Ok)
+        })
+        .await
+    }
+
+    #[activity(name = "openclaw-consult")]
+    pub async fn consult(
+        self: Arc<Self>,
+        ctx: ActivityContext,
+        call: Call<Sealed<Question>>,
+    ) -> Result<Result<Sealed<Found>>, ActivityError> {
+        self.work(ctx, async move |site| {
+            match site.stage(&call)?.consult(&site.store().under(call.permit), call.body).await {
+                Err(failure) if failure.fault == Fault::Store => Err(failure),
+                found => Ok(found),
+            }
         })
         .await
     }

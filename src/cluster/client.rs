@@ -53,7 +53,7 @@ impl Cluster {
     pub async fn resume(&self, run: &Run, controls: Controls) -> Result<Summary, Mistakes> {
         let terms = self.terms(&flow::compile(&run.file)?, &controls).await?;
         let follower = Follower::after(run, &self.engine.store, &controls)?;
-        self.order(Order { run: run.id.clone(), terms, start: Start::Resume { retake: true } }).await?;
+        self.order(Order { run: run.id.clone(), terms, start: Start::Resume }).await?;
         self.follow(follower).await
     }
 
@@ -151,26 +151,17 @@ impl Cluster {
                 follower.tell(Progress::Log { path: &run, verbosity: Verbosity::Always, line: &line });
             }
         };
-        let (summary, owed) = ended.into_parts()?;
-        for (id, ended) in owed {
-            let run = self.engine.store.run(&id)?;
-            let result = ended.into_parts();
-            let result = result.as_ref().map(|(summary, _)| summary).map_err(|refusals| &refusals.0[0]);
-            if result.is_ok() {
-                follower.tell(Progress::RunBegan { run: &run, resumed: true });
-            }
-            follower.tell(Progress::OwedRunEnded { run: &run, result });
-        }
+        let summary = ended.into_summary()?;
         let _ = follower.catch_up(true);
         Ok(summary)
     }
 }
 
 impl Ended {
-    fn into_parts(self) -> Result<(Summary, Vec<(String, Self)>), Mistakes> {
+    fn into_summary(self) -> Result<Summary, Mistakes> {
         match self {
             Self::Refused(refusals) => Err(Mistakes(refusals)),
-            Self::Ran { summary, error, owed } => Ok((Summary { error, ..*summary }, owed)),
+            Self::Ran { summary, error } => Ok(Summary { error, ..*summary }),
         }
     }
 }

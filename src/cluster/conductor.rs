@@ -15,7 +15,7 @@ use temporalio_sdk::TimerResult;
 use super::activities::Activities;
 use super::line::{Line, subject};
 use super::messages::{Answer, Entry};
-use crate::engine::planner::{self, ClaimRequest, Command, Conclusion, Event, Notice, Planner, Task, Ticket};
+use crate::engine::planner::{self, ClaimRequest, Command, Conclusion, Event, Notice, Planner, Question, Task, Ticket};
 use crate::engine::stage::Stage;
 use crate::engine::{LONGEST_CLAIM_WAIT, StopLevel};
 use crate::failure::{Failure, Result};
@@ -44,7 +44,7 @@ pub struct Conductor<'c> {
     open: BTreeMap<Ticket, Open>,
     queue: VecDeque<Ticket>,
     flights: Vec<Flight<'c>>,
-    ledger: Ledger,
+    writes: Writes,
     hidden: Vec<Json>,
 }
 
@@ -61,11 +61,12 @@ enum Work {
     Attempt(Arc<Task>),
     Wait(Duration),
     Claim(ClaimRequest),
+    Consult(Question),
 }
 
 /// The planner's records, which go to the database in order, one batch at a time.
 #[derive(Default)]
-struct Ledger {
+struct Writes {
     waiting: Vec<Write>,
     asked: u64,
     done: u64,
@@ -106,14 +107,14 @@ impl<'c> Conductor<'c> {
             open: BTreeMap::new(),
             queue: VecDeque::new(),
             flights: Vec::new(),
-            ledger: Ledger::default(),
+            writes: Writes::default(),
             hidden: Vec::new(),
         }
     }
 
     /// Replays `journal`, and adds to it until the planner concludes. None if the history is full first.
     pub async fn conduct(mut self, journal: &mut Vec<Entry>) -> Result<Option<Conclusion>> {
-        self.advance();
+        self.advance()?;
         if self.line.ctx.info().continued_from_run_id().is_some() {
             self.replay(journal).await?;
         }
@@ -135,7 +136,7 @@ impl<'c> Conductor<'c> {
                 match landed? {
                     Landed::Answered(ticket, answer) => journal.extend(self.answer(ticket, answer)?),
                     Landed::Due(ticket) => self.queue.push_back(ticket),
-                    Landed::Written(done) => self.ledger.note_written(done),
+                    Landed::Written(done) => self.writes.note_written(done),
                 }
             }
         }
@@ -147,15 +148,15 @@ impl<'c> Conductor<'c> {
                 self.line.ctx.timer(Duration::from_millis(1)).await;
             }
             self.deliver(entry)?;
-            self.ledger = Ledger::default();
+            self.writes = Writes::default();
         }
-        self.ledger = Ledger::default();
+        self.writes = Writes::default();
         self.open.values_mut().for_each(|open| (open.after, open.is_inherited) = (0, true));
         self.queue = self.open.keys().copied().collect();
         Ok(())
     }
 
-    fn advance(&mut self) {
+    fn advance(&mut self) -> Result<()> {
         let commands;
         (commands, self.conclusion) = self.planner.advance();
         for command in commands {
@@ -163,24 +164,29 @@ impl<'c> Conductor<'c> {
                 Command::Attempt(ticket, task) => self.accept(ticket, Work::Attempt(task)),
                 Command::Wait(ticket, duration) => self.accept(ticket, Work::Wait(duration)),
                 Command::Claim(ticket, request) => self.accept(ticket, Work::Claim(request)),
-                Command::Release(key) => self.ledger.add(Write::Release(key)),
-                Command::Record(record) => self.ledger.add(Write::Record(record)),
+                Command::Consult(ticket, question) => self.accept(ticket, Work::Consult(question)),
+                Command::Keep(record, output) => {
+                    self.writes.add(Write::Record(Box::new(self.stage.with_output(*record, &output)?)))
+                }
+                Command::Release(key) => self.writes.add(Write::Release(key)),
+                Command::Record(record) => self.writes.add(Write::Record(record)),
                 Command::Tell(Notice::Log { path, line }) => {
                     let line = self.stage.resources().secrets.mask(&line).into_owned();
-                    self.ledger.add(Write::Log { at: self.now, path, line });
+                    self.writes.add(Write::Log { at: self.now, path, line });
                 }
                 Command::Tell(Notice::Loop { .. } | Notice::Item { .. }) => {}
             }
         }
+        Ok(())
     }
 
     /// As on one machine, no effect starts before all earlier records are written. A read waits only for its own.
     fn accept(&mut self, ticket: Ticket, work: Work) {
         let after = match &work {
-            Work::Attempt(task) if !task.node.is_effect => {
-                self.ledger.by_key.get(&task.record.key).copied().unwrap_or(0)
+            Work::Attempt(task) if !task.node.is_effect && !task.node.traits.hands_out_items => {
+                self.writes.by_key.get(&task.record.key).copied().unwrap_or(0)
             }
-            Work::Attempt(_) | Work::Claim(_) => self.ledger.asked,
+            Work::Attempt(_) | Work::Claim(_) | Work::Consult(_) => self.writes.asked,
             Work::Wait(_) => 0,
         };
         self.open.insert(ticket, Open { work, since: self.now, after, is_inherited: false });
@@ -204,7 +210,7 @@ impl<'c> Conductor<'c> {
     }
 
     fn write(&mut self) {
-        let Ledger { waiting, asked, done, .. } = &mut self.ledger;
+        let Writes { waiting, asked, done, .. } = &mut self.writes;
         if !waiting.is_empty() && *done + waiting.len() as u64 == *asked {
             let (line, batch, asked) = (self.line, std::mem::take(waiting), *asked);
             self.fly(
@@ -218,7 +224,7 @@ impl<'c> Conductor<'c> {
         let at_work = self.flights.iter().filter(|flight| !matches!(flight.manner, Manner::Timer(_))).count();
         let mut room = MOST_AT_ONCE.saturating_sub(at_work);
         for ticket in std::mem::take(&mut self.queue) {
-            if room > 0 && self.open[&ticket].after <= self.ledger.done {
+            if room > 0 && self.open[&ticket].after <= self.writes.done {
                 room -= 1;
                 self.start(ticket);
             } else {
@@ -235,6 +241,7 @@ impl<'c> Conductor<'c> {
                 Work::Attempt(task) => stage.failed(task.record.clone(), self.stop.failure()).map(Answer::Attempted),
                 Work::Wait(_) => Ok(Answer::Waited(Err(self.stop.failure()))),
                 Work::Claim(_) => Ok(Answer::Claimed(Err(self.stop.failure()))),
+                Work::Consult(_) => Ok(Answer::Consulted(Err(self.stop.failure()))),
             };
             return self.fly(Manner::Work, std::future::ready(answer.map(answered)));
         }
@@ -249,6 +256,12 @@ impl<'c> Conductor<'c> {
             Work::Wait(duration) => {
                 let left = duration.saturating_sub(self.waited(ticket));
                 self.set_timer(ticket, left, answered(Answer::Waited(Ok(()))));
+            }
+            Work::Consult(question) => {
+                let question = stage.seal(question);
+                self.fly(Manner::Work, async move {
+                    Ok(answered(Answer::Consulted(line.ask(Activities::consult, question?).await?)))
+                });
             }
             Work::Claim(request) => {
                 let request = stage.seal(request);
@@ -312,12 +325,14 @@ impl<'c> Conductor<'c> {
             (Some(Work::Claim(request)), Answer::Claimed(claim)) => planner::Answer::Claimed(
                 claim.and_then(|claim| self.stage.claimed(claim)?.map_err(|holder| request.still_held_by(&holder))),
             ),
+            (Some(Work::Consult(_)), Answer::Consulted(found)) => {
+                planner::Answer::Consulted(found.and_then(|found| self.stage.open(found)))
+            }
             _ => return Err(Failure::lasting("the flow took another course on this worker than on the one before it")),
         };
         self.now = entry.now;
         self.planner.notify(Event { ticket: entry.ticket, now: entry.now, answer });
-        self.advance();
-        Ok(())
+        self.advance()
     }
 }
 
@@ -326,12 +341,12 @@ impl Work {
         match self {
             Self::Attempt(task) => subject(&task.record.key),
             Self::Claim(request) => subject(&request.step_key),
-            Self::Wait(_) => 0,
+            Self::Wait(_) | Self::Consult(_) => 0,
         }
     }
 }
 
-impl Ledger {
+impl Writes {
     fn add(&mut self, write: Write) {
         self.asked += 1;
         if let Write::Record(record) = &write {

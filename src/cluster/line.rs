@@ -138,7 +138,7 @@ impl<'w> Line<'w> {
     ) -> Result<Sealed<Reply>> {
         let is_pause = task.action().role == Role::Pause;
         let token = if task.node.is_effect && !is_pause { &self.effects } else { &self.reads };
-        let is_resumed = matches!(self.order.start, Start::Resume { .. });
+        let is_resumed = matches!(self.order.start, Start::Resume);
         let mut losses = 0;
         loop {
             let call = match stage.job(task, was_sent || losses > 0, is_resumed, hidden) {

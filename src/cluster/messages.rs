@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
+use crate::engine::planner::Found;
 use crate::engine::stage::{Opening, Reply, Sealed};
 use crate::engine::{Controls, StopLevel, Summary};
 use crate::failure::{Failure, Result};
@@ -42,16 +43,9 @@ pub struct Order {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Start {
-    New {
-        inputs: Map<String, Json>,
-    },
-    Slot {
-        at: Timestamp,
-    },
-    /// With `retake`, the run also tries again the items that it gave back.
-    Resume {
-        retake: bool,
-    },
+    New { inputs: Map<String, Json> },
+    Slot { at: Timestamp },
+    Resume,
 }
 
 /// The workflow's input.
@@ -70,16 +64,12 @@ pub struct Carried {
     pub began_at: i64,
     pub journal: Vec<Entry>,
     pub stop: StopLevel,
-    pub owed: Vec<(String, Ended)>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Opened {
     pub bundle: Bundle,
-    /// None while there are runs to resume first.
-    pub opening: Option<Opening>,
-    /// The ids of those runs.
-    pub owed: Vec<String>,
+    pub opening: Opening,
 }
 
 /// An event that the planner was given.
@@ -97,6 +87,7 @@ pub enum Answer {
     Attempted(Sealed<Reply>),
     Waited(Result<()>),
     Claimed(Result<Claim>),
+    Consulted(Result<Sealed<Found>>),
 }
 
 /// An activity's input: whose work it is, and what to do.
@@ -117,7 +108,6 @@ pub enum Ended {
         summary: Box<Summary>,
         /// A summary only writes its error as text.
         error: Option<Failure>,
-        owed: Vec<(String, Ended)>,
     },
 }
 

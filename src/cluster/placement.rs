@@ -35,7 +35,7 @@ fn place_block<'p>(block: &'p Block, outer: Option<&'p str>, is_nested: bool, pl
             Body::Steps(inner) => place_block(inner, queue, is_nested, placed),
             Body::Flow(subflow) => place_flow(&subflow.plan, queue, is_nested, placed),
         }
-        node.verify.iter().for_each(|inner| place_block(inner, queue, is_nested, placed));
+        node.handlers().for_each(|inner| place_block(inner, queue, is_nested, placed));
     }
 }
 
@@ -118,9 +118,7 @@ impl Placed<'_> {
 
     fn codes_on_worker(&self) -> Vec<&Code> {
         let mut codes = if self.is_nested { self.node.planning_codes() } else { Vec::new() };
-        if let Body::Action(action) = &self.node.body {
-            codes.extend(action.options.codes());
-        }
+        codes.extend(self.node.attempt_codes());
         codes
     }
 }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::messages::{Call, Opened, Order, Start, Terms};
 use super::{Cluster, placement, schedules};
 use crate::engine::planner::Conclusion;
-use crate::engine::stage::{Opening, Sealed, Stage};
+use crate::engine::stage::{Sealed, Stage};
 use crate::engine::{Engine, Request, StopLevel, Summary, Trigger, new_id};
 use crate::failure::{Failure, Fault, Result};
 use crate::flow::{Bundle, Mistakes, Plan, bind_inputs};
@@ -134,12 +134,12 @@ impl Site {
         }
         self.cluster.reap(Some(&plan.name)).await?;
         // This workflow has the run's id, so whatever execution the run is marked with is gone.
-        let is_resume = matches!(order.start, Start::Resume { .. });
+        let is_resume = matches!(order.start, Start::Resume);
         store.take_over(permit.run, permit.execution, is_resume, engine.clock.millis()).await?;
         let request = match &order.start {
-            Start::Resume { retake } => {
-                let opening = engine.next_opening(&store.run(&order.run)?, plan, controls, *retake).await?;
-                return Ok(Opened { bundle, opening: Some(opening), owed: Vec::new() });
+            Start::Resume => {
+                let opening = engine.next_opening(&store.run(&order.run)?, plan, controls).await?;
+                return Ok(Opened { bundle, opening });
             }
             Start::New { inputs } => {
                 Request { plan: plan.clone(), inputs: inputs.clone(), trigger: Trigger::default() }
@@ -150,14 +150,7 @@ impl Site {
             },
         };
         let run = engine.begin(&order.run, request, &controls).await?;
-        let owed: Vec<_> = store.owed_runs(&run.flow).await?.into_iter().map(|run| run.id).collect();
-        let opening = owed.is_empty().then(|| engine.first_opening(run, plan, &controls)).transpose()?;
-        Ok(Opened { bundle, opening, owed })
-    }
-
-    pub fn first_opening(&self, order: &Order) -> Result<Opening> {
-        let (run, plan) = (self.store().run(&order.run)?, self.plan(&order.terms.bundle)?);
-        self.engine().first_opening(run, plan, &order.terms.controls()).map_err(first)
+        Ok(Opened { bundle, opening: engine.first_opening(run, plan, &controls)? })
     }
 
     pub async fn end(&self, call: Call<(Sealed<Conclusion>, StopLevel)>) -> Result<(Box<Summary>, Option<Failure>)> {

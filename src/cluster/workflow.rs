@@ -1,9 +1,7 @@
 //! The workflow of one execution of a run: check, open, plan to the end, close.
 
-use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::future::{Either, select};
 use temporalio_macros::{workflow, workflow_methods};
 use temporalio_sdk::{
     ApplicationFailure, ChildWorkflowOptions, ContinueAsNewOptions, SyncWorkflowContext, WorkflowContext,
@@ -11,10 +9,9 @@ use temporalio_sdk::{
 };
 
 use super::activities::Activities;
-use super::causes;
 use super::conductor::Conductor;
 use super::line::Line;
-use super::messages::{Carried, Ended, Input, Order, Start, workflow_id};
+use super::messages::{Carried, Ended, Input, Order, workflow_id};
 use crate::engine::{Engine, StopLevel};
 use crate::failure::{Failure, Result};
 use crate::flow::Mistakes;
@@ -70,25 +67,12 @@ async fn open(line: &Line<'_>) -> Result<Result<Carried, Vec<Failure>>> {
         Ok(opened) => opened,
         Err(refusals) => return Ok(Err(refusals)),
     };
-    let mut owed = Vec::new();
-    for run in opened.owed {
-        if line.stop_level() == StopLevel::KeepGoing {
-            let old = Order { run: run.clone(), start: Start::Resume { retake: false }, ..order.clone() };
-            let ended = resume_owed(line, old).await.unwrap_or_else(|failure| Ended::Refused(vec![failure]));
-            owed.push((run, ended));
-        }
-    }
-    let opening = match opened.opening {
-        Some(opening) => opening,
-        None => line.ask(Activities::first_opening, order.clone()).await?,
-    };
     Ok(Ok(Carried {
         bundle: opened.bundle,
-        opening,
+        opening: opened.opening,
         began_at: line.now(),
         journal: Vec::new(),
         stop: StopLevel::KeepGoing,
-        owed,
     }))
 }
 
@@ -99,24 +83,6 @@ pub fn child_options(order: &Order) -> ChildWorkflowOptions {
 /// A task may have a history to replay, so it gets longer than a heartbeat.
 pub fn task_timeout(order: &Order) -> Duration {
     (order.terms.tuning.patience * 2).min(Duration::from_secs(120))
-}
-
-async fn resume_owed(line: &Line<'_>, order: Order) -> Result<Ended> {
-    let (id, options) = (workflow_id(&order.run), child_options(&order));
-    let child = line.ctx.start_child_workflow(Execution::run, Input { order, carried: None }, options).await;
-    let mut ended = pin!(child.map_err(|error| Failure::lasting(causes(&error)))?.result());
-    let mut passed_on = StopLevel::KeepGoing;
-    loop {
-        match select(&mut ended, pin!(line.stops_beyond(passed_on))).await {
-            Either::Left((ended, _)) => return ended.map_err(|error| Failure::lasting(causes(&error))),
-            Either::Right((level, _)) => {
-                passed_on = level;
-                // Cancelling the new run only interrupts the old one. It may also have ended meanwhile.
-                let child = line.ctx.external_workflow(&id, None);
-                let _ = child.signal(Execution::stop, level.min(StopLevel::Interrupt), Default::default()).await;
-            }
-        }
-    }
 }
 
 /// None if the history has grown long, and a new workflow is to go on from `carried`.
@@ -132,5 +98,5 @@ async fn execute(line: &Line<'_>, carried: &mut Carried) -> Result<Option<Ended>
     carried.stop = line.stop_level();
     let Some(conclusion) = conclusion else { return Ok(None) };
     let (summary, error) = line.ask(Activities::end, (stage.seal(&conclusion)?, carried.stop)).await?;
-    Ok(Some(Ended::Ran { summary, error, owed: std::mem::take(&mut carried.owed) }))
+    Ok(Some(Ended::Ran { summary, error }))
 }

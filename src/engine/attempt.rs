@@ -13,19 +13,22 @@ use tokio::time::{Instant, sleep};
 
 use super::driver::drive;
 use super::execution::Execution;
-use super::planner::{Outcome, Planner, Report, Tally, Task, union};
-use super::{Cue, Progress, Reply, StopLevel, outputs};
+use super::planner::{End, Outcome, Planner, Report, Tally, Task, Turn};
+use super::{Cue, Progress, Reply, StopLevel, outputs, scratch_files};
 use crate::clock::instant;
 use crate::duration;
 use crate::failure::{Failure, Result};
 use crate::flow::compile_call;
 use crate::steps::memory::Memory;
 use crate::steps::{Context, Host, Output, Prepared, Role, Session, Steps, Verbosity};
-use crate::store::{Items, Stake, StepRecord, StepStatus};
+use crate::store::{Effect, StepRecord};
 use crate::template::{self, Unknown, Value};
+use crate::web::Request;
 
 /// A read that ends sooner than this is only recorded once, when it has ended.
 const SLOW: Duration = Duration::from_millis(100);
+/// How much of an answer that `refused_when` is true of is quoted.
+const LONGEST_REFUSAL: usize = 300;
 const SETTLING_POLL: Duration = Duration::from_millis(10);
 
 pub struct Attempt {
@@ -40,12 +43,14 @@ pub struct Attempt {
 pub struct State {
     record: StepRecord,
     pub tally: Tally,
+    /// The server that the step is for, or nothing.
+    pub host: String,
     deadline: Option<Instant>,
 }
 
 impl Attempt {
     pub fn new(execution: Arc<Execution>, parent: Option<Arc<Self>>, task: Arc<Task>) -> Arc<Self> {
-        let state = State { record: task.record.clone(), tally: Tally::default(), deadline: None };
+        let state = State { record: task.record.clone(), tally: Tally::default(), host: String::new(), deadline: None };
         Arc::new(Self { execution, task, parent, state: Mutex::new(state), nested: 0.into() })
     }
 
@@ -56,7 +61,7 @@ impl Attempt {
     }
 
     fn has_committed(&self) -> bool {
-        self.task.action().role != Role::Pause && self.state.lock().record.sent_at.is_some()
+        self.state.lock().record.sent_at.is_some()
     }
 
     pub async fn run(self: Arc<Self>) -> Outcome {
@@ -66,13 +71,14 @@ impl Attempt {
             Reply::Given(output) => (output.map(Output::Json), true),
             Reply::Unknown => (Ok(Output::Json(Json::Null)), false),
         };
-        let result = match output {
+        let result = match output.and_then(|output| if is_known { self.unless_refused(output) } else { Ok(output) }) {
             Ok(output) if is_known => self.succeed(output).await,
             Ok(output) => self.succeed(output).await.map(|_| Value::from_object(Unknown(self.task.frame.path.clone()))),
             Err(failure) => Err(failure),
         };
         let mut state = self.state.lock();
-        Outcome { result, record: self.hide_secrets(state.record.clone()), tally: std::mem::take(&mut state.tally) }
+        let (tally, host) = (std::mem::take(&mut state.tally), std::mem::take(&mut state.host));
+        Outcome { result, record: self.hide_secrets(state.record.clone()), tally, host }
     }
 
     fn witnessed(&self, performed: std::thread::Result<Result<Output>>) -> Result<Output> {
@@ -88,13 +94,48 @@ impl Attempt {
         output
     }
 
+    /// Fails if `refused_when` is true of `output`. If it cannot be evaluated, nobody knows.
+    fn unless_refused(&self, output: Output) -> Result<Output> {
+        let Some(test) = &self.task.node.refused_when else { return Ok(output) };
+        let (frame, result) = (&self.task.frame, output.json());
+        let scope = frame.scope.with("result", template::from_json(&result));
+        if !test
+            .evaluate(&scope, &self.execution.secrets)
+            .map_err(|failure| failure.within("`refused_when` cannot tell"))?
+            .is_true()
+        {
+            drop(result);
+            return Ok(output);
+        }
+        let answer = ["text", "stdout"]
+            .iter()
+            .find_map(|field| result[field].as_str().map(str::to_owned))
+            .unwrap_or_else(|| result.to_string());
+        let answer = self.execution.secrets.mask(answer.trim());
+        let excerpt = &answer[..answer.floor_char_boundary(LONGEST_REFUSAL)];
+        Err(test.blame(Failure::lasting(format!("the answer is a refusal: {excerpt}"))).not_done())
+    }
+
     async fn perform(self: &Arc<Self>) -> Result<Output> {
         let execution = &self.execution;
         execution.check_store()?;
         if execution.stop.level() >= Self::stop_level_within(self.parent.as_ref()) {
             return Err(execution.stop.failure());
         }
-        let (step, cx) = self.prepare()?;
+        let (step, cx, destination) = self.prepare()?;
+        if self.task.is_for_items() {
+            self.heed_cautions(destination).await?;
+        }
+        let Some((subject, at)) = self.task.written_before() else { return self.carry_out(step, &cx).await };
+        let what = self.state.lock().record.what.clone();
+        match execution.store.is_written_since(what.clone(), subject, at).await? {
+            true => scratch_files::write_for_now(&cx.resources, what.as_ref(), self.carry_out(step, &cx)).await,
+            false => self.carry_out(step, &cx).await,
+        }
+    }
+
+    async fn carry_out(self: &Arc<Self>, step: Box<dyn Prepared>, cx: &Context) -> Result<Output> {
+        let execution = &self.execution;
         let action = self.task.action();
         if !action.kind.commits_itself && !matches!(action.role, Role::Read | Role::Composite) {
             self.commit().await?;
@@ -103,7 +144,7 @@ impl Attempt {
             execution.commit_records().await?;
         }
         self.state.lock().deadline = cx.timeout.map(|timeout| Instant::now() + timeout);
-        let mut work = step.run(&cx);
+        let mut work = step.run(cx);
         // Many steps end without waiting for anything, and then need no timers.
         if let Some(result) = poll_immediate(&mut work).await {
             return result;
@@ -116,11 +157,18 @@ impl Attempt {
         }
     }
 
-    fn prepare(self: &Arc<Self>) -> Result<(Box<dyn Prepared>, Context)> {
+    fn prepare(self: &Arc<Self>) -> Result<(Box<dyn Prepared>, Context, Option<Request>)> {
         let (frame, action) = (&self.task.frame, self.task.action());
         let resources = &frame.flow.resources;
+        let rendered = action.options.render_but(action.kind.list_option, &frame.scope, &resources.secrets);
+        // Unfinished items are handed out even if their source is down.
         let (options, long_list) =
-            action.options.render_but(action.kind.list_option, &frame.scope, &resources.secrets)?;
+            match action.kind.source_option.filter(|_| rendered.is_err() && self.task.turn() != Turn::Own) {
+                Some(source) => (action.options.render_without(source, &frame.scope, &resources.secrets)?, None),
+                None => rendered?,
+            };
+        let destination = self.task.is_for_items().then(|| self.destination(&options)).flatten();
+        let sent_values = self.task.sent_values.as_ref().map(|values| self.execution.seal(values)).transpose()?;
         // What `set` is given is its output.
         let input = (!frame.secret && action.kind.name != "set")
             .then(|| outputs::abridged(&options, &resources.secrets).to_string());
@@ -140,8 +188,9 @@ impl Attempt {
         };
         let mut state = self.state.lock();
         (state.record.what, state.record.input) = (resources.secrets.mask(&step.describe()).into_owned(), input);
+        state.record.ledger.iter_mut().for_each(|row| row.sent_values = sent_values.clone());
         self.execution.tell(Progress::Step(&state.record));
-        Ok((step, cx))
+        Ok((step, cx, destination))
     }
 
     /// Resolves when the step must end for a stop.
@@ -160,7 +209,11 @@ impl Attempt {
         sleep(limit.map_or(SLOW, |limit| limit.min(SLOW))).await;
         {
             let state = self.state.lock();
-            if state.record.sent_at.is_none() && self.task.approved.is_none() && self.task.first_started.is_none() {
+            if state.record.sent_at.is_none()
+                && state.record.paused_at.is_none()
+                && self.task.approved.is_none()
+                && self.task.first_started.is_none()
+            {
                 self.execution.record_quietly(self.hide_secrets(state.record.clone()));
             }
         }
@@ -184,21 +237,21 @@ impl Attempt {
         let now = execution.clock.millis();
         if self.task.action().role == Role::Pause {
             let mut state = self.state.lock();
-            state.record.sent_at = Some(self.task.first_started.unwrap_or(now));
+            state.record.paused_at = Some(self.task.first_started.unwrap_or(now));
             execution.record_quietly(state.record.clone());
             return Ok(());
         }
-        // A step that acts on a session commits for the step that holds it, unless a `once` block answers for it.
+        // A step that acts on a session commits for the step that holds it, unless a `once` block or an item answers for it.
         let mut attempts = vec![self];
-        while let Some(inner) =
-            attempts.last().filter(|inner| inner.acts_on_session() && inner.task.enclosing_intents().is_empty())
-        {
+        while let Some(inner) = attempts.last().filter(|inner| {
+            inner.acts_on_session() && inner.task.enclosing_intents().is_empty() && inner.task.record.ledger.is_none()
+        }) {
             let Some(holder) = &inner.parent else { break };
             attempts.push(holder);
         }
         let what = format!("{} {}", self.task.node.kind_name(), self.state.lock().record.what);
         let before: Vec<_> = attempts.iter().map(|attempt| attempt.state.lock().record.sent_at).collect();
-        let intents = attempts.iter().flat_map(|attempt| attempt.intents(&self.task.frame.items, what.trim(), now));
+        let intents = attempts.iter().flat_map(|attempt| attempt.intents(what.trim(), now));
         let written = try_join_all(intents.map(|intent| execution.record_intent(intent)).collect::<Vec<_>>()).await;
         if written.is_err() {
             attempts.iter().zip(before).for_each(|(attempt, before)| attempt.state.lock().record.sent_at = before);
@@ -210,12 +263,10 @@ impl Attempt {
         self.task.action().role == Role::Read && self.task.frame.session.is_some()
     }
 
-    /// Marks this step as sent for `items`, and gives the records that say so. A session's holder is so
-    /// far only for the items that it has submitted, and the rest are still to be sent if it goes no further.
-    fn intents(&self, items: &Items, what: &str, now: i64) -> Vec<StepRecord> {
+    /// Marks this step as sent, and gives the records that say so.
+    fn intents(&self, what: &str, now: i64) -> Vec<StepRecord> {
         let record = &mut self.state.lock().record;
-        let earlier = record.sent_at.replace(now).map(|_| &record.trace.items);
-        record.trace.items = union(earlier.into_iter().chain([items]));
+        record.sent_at = Some(now);
         if record.what.is_empty() {
             record.what = what.to_owned();
         }
@@ -224,11 +275,8 @@ impl Attempt {
         let around =
             around.map(|intent| StepRecord { what: self.execution.secrets.mask(what).into(), ..intent.clone() });
         let mut records: Vec<StepRecord> = around.collect();
-        records.extend((!in_session || own.stake != Stake::Nothing || own.once.is_some()).then_some(own));
-        records
-            .into_iter()
-            .map(|record| StepRecord { status: StepStatus::Sent, sent_at: Some(now), ..record })
-            .collect()
+        records.extend((!in_session || own.effect != Effect::None || own.once.is_some()).then_some(own));
+        records.into_iter().map(|record| record.intent(now)).collect()
     }
 
     async fn succeed(&self, output: Output) -> Result<Value> {
@@ -237,11 +285,11 @@ impl Attempt {
             execution.secrets.hide_within(&output.json());
             None
         } else {
-            Some(execution.store.seal().close(&output, &execution.secrets)?)
+            Some(execution.seal(&output)?)
         };
         let value = match (output, &stored) {
             (Output::List(list), _) => list,
-            (Output::Json(json), Some(stored)) => outputs::value(execution, &self.task.frame.key, json, stored.len()),
+            (Output::Json(json), Some(stored)) => outputs::value(execution, &self.task.record.key, json, stored.len()),
             (Output::Json(json), None) => template::from_json(&json),
         };
         // Storing makes further copies, which had better not come on top of the freed ones.
@@ -250,10 +298,13 @@ impl Attempt {
         }
         let record = {
             let state = &mut *self.state.lock();
-            (state.record.status, state.record.ended_at) = (StepStatus::Succeeded, Some(execution.clock.millis()));
-            state.record.trace.items = union([&state.record.trace.items, &self.task.frame.items]);
+            state.record.succeed(execution.clock.millis());
             state.record.trace.created = state.tally.created.clone();
-            state.record.trace.failed = union(&state.tally.failed).to_vec();
+            state.record.trace.failed = state.tally.not_finished().to_vec();
+            // A round of a loop in a session that has submitted nothing is done again with the others.
+            let is_only_input =
+                self.acts_on_session() && state.record.effect != Effect::None && state.record.sent_at.is_none();
+            state.record.ledger.take_if(|_| is_only_input);
             StepRecord { output: stored, ..self.hide_secrets(state.record.clone()) }
         };
         execution.record_with_output(record).await;
@@ -281,7 +332,10 @@ impl Attempt {
         let _under_way = UnderWay(&self.nested);
         let time_left = self.state.lock().deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         let mut report = drive(&self.execution, Some(self), plan(time_left, self.execution.clock.millis())).await;
-        if report.failure().is_some() {
+        if let Some(partial) = report.partial.take().filter(|_| report.is_isolated()) {
+            // It has failed for some items, and this step goes on for the others.
+            (report.tally.failure, report.end) = (report.failure().cloned(), End::Done(partial));
+        } else if report.failure().is_some() {
             // The failure is now this step's to absorb, or to pass on and be blamed for.
             report.tally = Tally { created: report.tally.created, ..Tally::default() };
         }

@@ -1,13 +1,12 @@
 //! Giving a plan what one run needs: its resources, checked before anything runs, and the names
 //! that its templates see.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use minijinja::value::{Enumerator, Object};
-use serde_json::{Map, Value as Json};
+use serde_json::Value as Json;
 
 use super::execution::Execution;
 use super::planner::BoundFlow;
@@ -49,8 +48,11 @@ pub fn identities(plan: &Plan) -> Vec<FlowIdentity> {
         file: plan.file.to_string_lossy().into_owned(),
         content: xxhash_rust::xxh3::xxh3_64(plan.source.text.as_bytes()) as i64,
         memories: plan.memories.iter().map(|(step, kind)| (step.clone(), kind.name())).collect(),
+        outline: None,
     };
-    plan.with_subflows().into_iter().map(identity).collect()
+    let mut flows: Vec<FlowIdentity> = plan.with_subflows().into_iter().map(identity).collect();
+    flows[0].outline = plan.has_items().then(|| plan.outline());
+    flows
 }
 
 impl CheckedFlow {
@@ -76,13 +78,8 @@ impl CheckedFlow {
         Ok(Self { plan, resources: Arc::new(resources), subflows, missing })
     }
 
-    pub fn bind(&self, execution: &Execution, trigger: &Json, caching: Caching) -> Result<Arc<BoundFlow>> {
-        self.bind_within(&self.shared_names(execution, trigger), caching, &|flow| flow.memory(execution))
-    }
-
-    /// For `on_failure` alone. Reading `memory` would fix it for the run, which may be resumed much later.
-    pub fn bind_refused(&self, execution: &Execution, trigger: &Json) -> Result<Arc<BoundFlow>> {
-        self.bind_within(&self.shared_names(execution, trigger), Caching::Revalidate, &|_| Ok(Map::new()))
+    pub fn bind(&self, execution: &Execution, trigger: &Json, caching: Caching) -> Arc<BoundFlow> {
+        self.bind_within(&self.shared_names(execution, trigger), caching)
     }
 
     /// What the flow and its subflows see alike.
@@ -96,33 +93,18 @@ impl CheckedFlow {
             .with("run", Value::from_object(run))
     }
 
-    fn bind_within(
-        &self,
-        shared: &Scope,
-        caching: Caching,
-        memory: &dyn Fn(&Self) -> Result<Map<String, Json>>,
-    ) -> Result<Arc<BoundFlow>> {
+    fn bind_within(&self, shared: &Scope, caching: Caching) -> Arc<BoundFlow> {
         let secrets =
             self.plan.secrets.iter().filter_map(|(name, _)| Some((name.as_str(), self.resources.secret(name)?)));
         let scope = shared
             .with("secrets", Value::from_pairs(secrets))
-            .with("env", Value::from_object(Environment(self.resources.clone())))
-            .with("memory", template::from_json(&memory(self)?.into()));
-        let bind = |subflow: &Self| Ok((subflow.plan.file.clone(), subflow.bind_within(shared, caching, memory)?));
-        let subflows = self.subflows.iter().map(bind).collect::<Result<HashMap<_, _>>>()?;
-        Ok(Arc::new(BoundFlow { plan: self.plan.clone(), resources: self.resources.clone(), scope, caching, subflows }))
-    }
-
-    fn memory(&self, execution: &Execution) -> Result<Map<String, Json>> {
-        let mut memory = Map::new();
-        if self.plan.reads_memory {
-            for sealed in execution.store.remembered(&self.plan.name, execution.run.seq)? {
-                if let Json::Object(values) = execution.store.seal().open(&sealed, &execution.secrets)? {
-                    memory.extend(values);
-                }
-            }
-        }
-        Ok(memory)
+            .with("env", Value::from_object(Environment(self.resources.clone())));
+        let subflows = self
+            .subflows
+            .iter()
+            .map(|subflow| (subflow.plan.file.clone(), subflow.bind_within(shared, caching)))
+            .collect();
+        Arc::new(BoundFlow { plan: self.plan.clone(), resources: self.resources.clone(), scope, caching, subflows })
     }
 }
 

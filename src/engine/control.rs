@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use super::{StandIn, Summary};
+use super::StandIn;
 use crate::failure::{Failure, Fault};
 use crate::steps::Verbosity;
 use crate::store::{Run, StepRecord};
@@ -43,11 +43,6 @@ pub enum Progress<'a> {
         path: &'a str,
         verbosity: Verbosity,
         line: &'a str,
-    },
-    /// An earlier run, which the new one resumed first, has ended or could not be resumed.
-    OwedRunEnded {
-        run: &'a Run,
-        result: Result<&'a Summary, &'a Failure>,
     },
 }
 

@@ -18,7 +18,7 @@ impl Attempt {
         if let Some(begun) = self.task.begun_draft(first) {
             return template::to_json(&begun).map_err(|error| Failure::lasting(error.to_string()));
         }
-        let output = Some(execution.store.seal().close(&draft, &execution.secrets)?);
+        let output = Some(execution.seal(&draft)?);
         let record = self.task.note_draft(template::from_json(&draft), execution.clock.millis());
         execution.record_with_output(StepRecord { output, ..record }).await;
         Ok(draft)

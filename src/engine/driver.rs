@@ -60,6 +60,11 @@ fn carry_out(
             let execution = execution.clone();
             tasks.spawn(async move { (ticket, Answer::Claimed(claim(&execution, request).await)) });
         }
+        Command::Consult(ticket, question) => {
+            let execution = execution.clone();
+            tasks.spawn(async move { (ticket, Answer::Consulted(execution.answer(&execution.store, question).await)) });
+        }
+        Command::Keep(record, output) => execution.keep(*record, &output),
         Command::Release(key) => execution.store.release(key, execution.run.seq),
         Command::Record(record) => execution.record(*record),
         Command::Tell(Notice::Loop { path, items }) => execution.tell(Progress::Loop { path: &path, items }),
@@ -119,7 +124,6 @@ pub fn claimed(execution: &Execution, claim: Claim) -> Result<Result<Claimed, St
 }
 
 pub fn earlier(execution: &Execution, part: StepRecord) -> Result<(String, Arc<Earlier>)> {
-    let output =
-        part.output.as_deref().map(|sealed| execution.store.seal().open(sealed, &execution.secrets)).transpose()?;
+    let output = part.output.as_deref().map(|sealed| execution.open(sealed)).transpose()?;
     Ok((part.key.clone(), Arc::new(Earlier::new(part, template::from_json(&output.unwrap_or_default())))))
 }

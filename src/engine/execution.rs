@@ -11,7 +11,7 @@ use crate::clock::Clock;
 use crate::failure::{Failure, Fault, Result};
 use crate::secrets::Secrets;
 use crate::steps::Verbosity;
-use crate::store::{Durability, Run, Stake, StepRecord, Store};
+use crate::store::{Durability, Effect, Run, StepRecord, Store};
 
 /// Steps wait once this many bytes of their outputs are queued for the store.
 const MOST_QUEUED_BYTES: u32 = 2 << 20;
@@ -65,6 +65,23 @@ impl Execution {
         self.store.log(self.run.seq, self.clock.millis(), path.to_owned(), verbosity as u8, line.into_owned());
     }
 
+    /// `value` as text that is safe to store.
+    pub fn seal(&self, value: &impl serde::Serialize) -> Result<String> {
+        self.store.seal().close(value, &self.secrets)
+    }
+
+    pub fn open(&self, sealed: &str) -> Result<serde_json::Value> {
+        self.store.seal().open(sealed, &self.secrets)
+    }
+
+    /// As [`Execution::record_quietly`], with an output that is still to be sealed.
+    pub fn keep(&self, record: StepRecord, output: &serde_json::Value) {
+        match self.seal(output) {
+            Ok(output) => self.record_quietly(StepRecord { output: Some(output), ..record }),
+            Err(failure) => drop(self.broken.lock().get_or_insert(failure)),
+        }
+    }
+
     pub fn check_store(&self) -> Result<()> {
         self.store_check()()
     }
@@ -103,7 +120,7 @@ impl Execution {
     fn queue(&self, record: StepRecord, durability: Durability, held_until_written: impl Send + 'static) {
         let (broken, awaited) = (self.broken.clone(), self.awaited.clone());
         let is_small = record.output.as_ref().is_none_or(|output| output.len() <= LARGEST_AWAITED_READ);
-        let count = usize::from(is_small || record.stake > Stake::Nothing);
+        let count = usize::from(is_small || record.effect > Effect::None);
         awaited.fetch_add(count, Ordering::Release);
         let done = move |result: Result<()>| {
             if let Err(failure) = result {

@@ -6,7 +6,8 @@ use serde_json::{Map, Value as Json};
 use super::attempt::Attempt;
 use crate::failure::Result;
 use crate::steps::memory::{Listing, Memory};
-use crate::store::{Holder, Key, MemoryName, Offer, Reserved};
+use crate::store::{Comparison, Holder, ItemId, Key, MemoryName, Offer, Offered, Reserved, StepRecord};
+use crate::web::with_other_scheme;
 
 const LONGEST_LABEL: usize = 500;
 
@@ -22,8 +23,17 @@ impl Attempt {
         }
     }
 
-    fn holder(&self) -> Holder {
-        Holder { run: self.execution.run.seq, step: self.task.frame.key.clone(), now: self.execution.clock.millis() }
+    fn holder(&self) -> Result<Holder> {
+        let (execution, task) = (&self.execution, &self.task);
+        Ok(Holder {
+            run: execution.run.seq,
+            flow: execution.run.flow.clone(),
+            step: task.frame.key.clone(),
+            place: task.place(),
+            origin: task.origin().map(|(origin, context)| execution.seal_origin(&origin, context)).transpose()?,
+            wanted: task.wanted().clone(),
+            now: execution.clock.millis(),
+        })
     }
 
     fn label(&self, text: &str) -> String {
@@ -31,67 +41,83 @@ impl Attempt {
         text[..text.floor_char_boundary(LONGEST_LABEL)].to_owned()
     }
 
-    fn seal(&self, value: &Json) -> Result<String> {
-        self.execution.store.seal().close(value, &self.execution.secrets)
-    }
-
-    fn unseal(&self, sealed: &str) -> Result<Json> {
-        self.execution.store.seal().open(sealed, &self.execution.secrets)
+    fn hand_out(&self, items: impl IntoIterator<Item = ItemId>, rows: Vec<StepRecord>) -> Result<()> {
+        let entries = self.execution.entries(rows)?;
+        let tally = &mut self.state.lock().tally;
+        tally.created.extend(items);
+        tally.entries.extend(entries);
+        Ok(())
     }
 }
 
 impl Memory for Attempt {
-    fn reserve(&self, mut listing: Listing) -> BoxFuture<'_, Result<Vec<Json>>> {
+    fn reserve(&self, listing: Listing) -> BoxFuture<'_, Result<Vec<Json>>> {
         Box::pin(async move {
+            let execution = self.execution.clone();
+            let (has_listed, mut listed) = (listing.items.is_some(), listing.items.unwrap_or_default());
+            let offered = |(key, item): &(String, Json)| {
+                let twin = with_other_scheme(key).as_deref().map(Key::of);
+                Ok(Offered { key: Key::of(key), label: self.label(key), twin, value: execution.seal(item)? })
+            };
             let offer = Offer {
-                items: listing
-                    .items
-                    .iter()
-                    .map(|(key, item)| Ok((Key::of(key), self.label(key), self.seal(item)?)))
-                    .collect::<Result<_>>()?,
+                items: listed.iter().map(offered).collect::<Result<_>>()?,
+                has_listed,
+                key_field: listing.key_field,
                 limit: listing.limit.unwrap_or(usize::MAX),
                 skip_first_run: listing.skip_first_run,
                 keep_ms: listing.keep.as_millis() as i64,
                 give_up_ms: listing.give_up.as_millis() as i64,
             };
-            let reserved = self
-                .execution
-                .store
-                .reserve(self.memory_name(&self.task.node.key, &listing.scope), self.holder(), offer)
-                .await?;
-            let with_value = |reserved| match reserved {
-                Reserved::Listed(id, position) => Ok((id, listing.items[position].1.take())),
-                Reserved::Dropped(id, sealed) => Ok((id, self.unseal(&sealed)?)),
+            let key_of = move |sealed: &str, field: &str| {
+                Some(Key::of(&(listing.key_of)(&execution.open(sealed).ok()?, field)?))
             };
-            let (ids, items): (Vec<_>, _) = reserved.into_iter().map(with_value).collect::<Result<_>>()?;
-            self.state.lock().tally.created.extend(ids);
-            Ok(items)
+            let name = self.memory_name(&self.task.node.key, &listing.scope);
+            let handout = self.execution.store.reserve(name, self.holder()?, offer, Box::new(key_of)).await?;
+            self.hand_out(handout.items.iter().map(Reserved::id), handout.rows)?;
+            self.state.lock().tally.held_back.extend(handout.held_back);
+            let value = |reserved| match reserved {
+                Reserved::Listed(_, position) => Ok(listed[position].1.take()),
+                Reserved::Stored(_, sealed) => self.execution.open(&sealed),
+            };
+            handout.items.into_iter().map(value).collect()
         })
     }
 
-    fn exchange(&self, scope: String, value: Json) -> BoxFuture<'_, Result<Option<Json>>> {
+    fn compare(&self, scope: String, value: Json) -> BoxFuture<'_, Result<(Option<Json>, Json)>> {
         Box::pin(async move {
-            let (execution, sealed) = (self.execution.clone(), self.seal(&value)?);
-            let is_same = move |before: &str| Ok(execution.store.seal().open(before, &execution.secrets)? == value);
-            let (before, proposal) = self
-                .execution
-                .store
-                .exchange(self.memory_name(&self.task.node.key, &scope), self.holder(), sealed, is_same)
-                .await?;
-            self.state.lock().tally.created.extend(proposal);
-            before.map(|before| self.unseal(&before)).transpose()
+            let (execution, sealed, compared) = (self.execution.clone(), self.execution.seal(&value)?, value.clone());
+            let is_same = move |before: &str| Ok(execution.open(before)? == compared);
+            let name = self.memory_name(&self.task.node.key, &scope);
+            let Comparison { before, after, change } =
+                self.execution.store.compare(name, self.holder()?, sealed, is_same).await?;
+            change.map(|(item, rows)| self.hand_out([item], rows)).transpose()?;
+            let open = |sealed: Option<String>| sealed.map(|sealed| self.execution.open(&sealed)).transpose();
+            Ok((open(before)?, open(after)?.unwrap_or(value)))
         })
     }
 
     fn remember(&self, values: Map<String, Json>) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
-            let proposal = self
-                .execution
-                .store
-                .remember(self.memory_name("", ""), self.holder(), self.seal(&values.into())?)
-                .await?;
-            self.state.lock().tally.created.push(proposal);
-            Ok(())
+            let (name, values) = (self.memory_name("", ""), self.execution.seal(&Json::from(values))?);
+            let holder = Holder { step: self.task.record.key.clone(), ..self.holder()? };
+            let proposal = self.execution.store.remember(name, holder, values, self.task.cursor()).await?;
+            self.hand_out([proposal], Vec::new())
+        })
+    }
+
+    fn feed_entries(&self, address: String) -> BoxFuture<'_, Result<Option<String>>> {
+        Box::pin(async move {
+            let sealed = self.execution.store.feed_entries(Key::of(&address)).await?;
+            Ok(sealed
+                .map(|sealed| self.execution.open(&sealed))
+                .transpose()?
+                .and_then(|entries| entries.as_str().map(Into::into)))
+        })
+    }
+
+    fn save_feed_entries(&self, address: String, entries: String) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            self.execution.store.save_feed_entries(Key::of(&address), self.execution.seal(&entries)?).await
         })
     }
 }

@@ -2,7 +2,9 @@
 
 mod attempt;
 mod binding;
+mod consult;
 mod control;
+mod destination;
 mod draft;
 mod driver;
 mod execution;
@@ -12,6 +14,7 @@ mod outputs;
 mod packed;
 pub mod planner;
 mod run;
+mod scratch_files;
 mod stand_in;
 
 pub use binding::missing_secrets;

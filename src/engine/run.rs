@@ -176,15 +176,6 @@ impl Engine {
         }
     }
 
-    /// Fails if a new run of `plan` would start from the `memory` that an unfinished one has already acted on.
-    fn check_remembered(&self, plan: &Plan) -> Result<()> {
-        let unfinished = if plan.reads_memory { self.store.unremembered_run(&plan.name)? } else { None };
-        unfinished.map_or(Ok(()), |run| {
-            let message = format!("run {run} did effects and stopped before `remember`, so this run would repeat them");
-            Err(Failure::lasting(message).help(format!("finish or cancel that run; see: openclaw runs show {run}")))
-        })
-    }
-
     fn look_up(&self, plan: Arc<Plan>, extra_hosts: &[String], secrets: Secrets) -> Result<CheckedFlow, Mistakes> {
         let hosts =
             plan.with_subflows().into_iter().flat_map(|plan| &plan.allow_hosts).chain(extra_hosts).cloned().collect();

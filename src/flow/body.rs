@@ -154,8 +154,13 @@ impl Compiler<'_> {
             }
         }
         let output = self.output_of(kind, &options);
-        let action =
-            Action { kind, role: (kind.role)(&written), options, nested: self.nested[first_nested..].to_vec() };
+        let action = Action {
+            kind,
+            role: (kind.role)(&written),
+            reads_files: (kind.reads_files)(&written),
+            options,
+            nested: self.nested[first_nested..].to_vec(),
+        };
         WrittenBody { timeout_ms, ..WrittenBody::new(Body::Action(action), &head.key_span, output) }
     }
 

@@ -10,12 +10,6 @@ impl Node {
     pub fn saves_a_file(&self) -> bool {
         self.holds(&|node| matches!(&node.body, Body::Action(action) if action.options.field("save_to").is_some()))
     }
-
-    fn holds(&self, is_sought: &impl Fn(&Self) -> bool) -> bool {
-        let called = if let Body::Flow(subflow) = &self.body { &subflow.plan.steps.nodes[..] } else { &[] };
-        let mut inner = self.inner().iter().flat_map(|block| &block.nodes).chain(called);
-        is_sought(self) || inner.any(|node| node.holds(is_sought))
-    }
 }
 
 /// The checks and downloads among the reads since the last effect, by their positions in the block.

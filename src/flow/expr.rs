@@ -9,7 +9,7 @@ use super::{Source, conform, paths};
 use crate::failure::{Failure, Result};
 use crate::secrets::Secrets;
 use crate::steps::{Markup, Shape};
-use crate::template::{self, Rendered, Scope, Template, Value};
+use crate::template::{self, Reference, Rendered, Scope, Template, Value};
 use crate::yaml::Span;
 
 /// A template and its place in the file.
@@ -38,6 +38,11 @@ impl Code {
 
     pub fn render(&self, scope: &Scope, secrets: &Secrets) -> Result<Rendered> {
         self.template.render(scope, secrets).map_err(|error| self.failure(error))
+    }
+
+    /// The paths that it names.
+    pub fn paths(&self) -> &[Reference] {
+        &self.template.references.paths
     }
 
     pub fn blame(&self, failure: Failure) -> Failure {
@@ -123,6 +128,14 @@ impl Expr {
         }
         options[name] = code.template.value_to_json(&value, scope).map_err(|error| code.failure(error))?;
         Ok((options, None))
+    }
+
+    /// Renders options, with null for the one called `name`.
+    pub fn render_without(&self, name: &str, scope: &Scope, secrets: &Secrets) -> Result<Json> {
+        let Self::Record(fields) = self else { return self.render(scope, secrets) };
+        let mut options = render_record(fields.iter().filter(|field| field.0 != name), scope, secrets)?;
+        options[name] = Json::Null;
+        Ok(options)
     }
 
     /// The value for use in other templates. One expression's value is shared, not copied.

@@ -9,7 +9,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use super::compiler::Compiler;
 use super::downloads::Downloads;
 use super::names::{Siblings, Usage, is_identifier};
-use super::{Block, Body, MemoryKind, Node, fallback};
+use super::{Block, Node, usage};
 use crate::yaml;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,7 +61,7 @@ impl Compiler<'_> {
             node
         };
         let mut nodes: Vec<Node> = drafts.into_iter().map(finish).collect();
-        fallback::link(&mut nodes, &ids);
+        usage::describe(&mut nodes, &ids);
         (Block { nodes: nodes.into_iter().map(Arc::new).collect(), graph, ids }, siblings)
     }
 
@@ -159,14 +159,9 @@ fn connect(drafts: &[Draft], order: Order) -> DiGraph<(), ()> {
 
 /// Marks the steps for which a cached page could hide a change.
 fn mark_freshness(drafts: &mut [Draft], graph: &DiGraph<(), ()>, sorted: &[NodeIndex]) {
-    fn watches(node: &Node) -> bool {
-        MemoryKind::of_kind(node.kind_name()).is_some()
-            || node.inner().iter().flat_map(|block| &block.nodes).any(|inner| watches(inner))
-            || matches!(&node.body, Body::Flow(subflow) if !subflow.plan.memories.is_empty())
-    }
     let mut feeds = vec![false; drafts.len()];
     for index in sorted.iter().rev().map(|at| at.index()) {
-        if feeds[index] || watches(&drafts[index].node) {
+        if feeds[index] || drafts[index].node.holds(&|node| node.memory_kind().is_some()) {
             drafts[index].used.iter().for_each(|used| feeds[*used] = true);
         }
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use petgraph::Direction;
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use super::{Code, Expr, Fallback, Input, Source, Triggers};
+use super::{Code, Expr, Input, Source, Traits, Triggers};
 use crate::failure::Failure;
 use crate::steps::{Kind, Role};
 use crate::yaml::Span;
@@ -66,9 +66,15 @@ pub struct Node {
     pub when: Option<Box<Code>>,
     pub each: Option<Box<Each>>,
     pub repeat: Option<Box<Repeat>>,
-    pub tolerates_failure: bool,
-    /// The steps that deliver in its place if it fails.
-    pub fallbacks: Vec<Fallback>,
+    pub on_error: OnError,
+    /// The steps that deliver in its place when it is surely not done.
+    pub fallback: Option<Arc<Block>>,
+    /// The steps that report its failure.
+    pub on_failure: Option<Arc<Block>>,
+    /// True of a result that is a refusal, although the step succeeded.
+    pub refused_when: Option<Box<Code>>,
+    /// What `if_in_doubt` says, if it is written: whether a doubt counts as done.
+    pub skips_doubt: Option<bool>,
     pub retry: Option<Retry>,
     pub timeout: Option<Duration>,
     pub once: Option<Box<Code>>,
@@ -86,6 +92,18 @@ pub struct Node {
     pub carries: Vec<Arc<str>>,
     /// It comes after an effect or feeds `dedupe` or `diff`, so a cached page could hide a change.
     pub needs_fresh_data: bool,
+    pub traits: Traits,
+    /// What it does, as it is written, without the steps of its block.
+    pub written: serde_json::Value,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnError {
+    /// Nothing is written. A failure stops its items, or the flow if it has none.
+    Default,
+    /// It stops everything.
+    Fail,
+    Continue,
 }
 
 pub enum Body {
@@ -97,6 +115,7 @@ pub enum Body {
 pub struct Action {
     pub kind: &'static Kind,
     pub role: Role,
+    pub reads_files: bool,
     pub options: Expr,
     pub nested: Vec<Arc<Block>>,
 }
@@ -147,6 +166,22 @@ impl Plan {
         plans
     }
 
+    /// Whether this flow, or one that it calls, has such a step.
+    pub fn has_memory(&self, is_sought: impl Fn(MemoryKind) -> bool) -> bool {
+        self.with_subflows().iter().any(|plan| plan.memories.iter().any(|(_, kind)| is_sought(*kind)))
+    }
+
+    /// Whether a run can leave items for a later one to finish.
+    pub fn has_items(&self) -> bool {
+        self.has_memory(|kind| kind != MemoryKind::Once)
+    }
+
+    /// Whether it goes by a cursor: it reads `memory`, and changes it.
+    pub fn has_cursor(&self) -> bool {
+        self.has_memory(|kind| kind == MemoryKind::Remember)
+            && self.with_subflows().iter().any(|plan| plan.reads_memory)
+    }
+
     /// Every step written in this file, at any depth.
     pub fn nodes(&self) -> Vec<&Node> {
         [&self.steps].into_iter().chain(&self.on_failure).flat_map(|block| block.all_nodes()).collect()
@@ -171,7 +206,7 @@ impl Block {
         while let Some(block) = blocks.pop() {
             for node in &block.nodes {
                 nodes.push(&**node);
-                blocks.extend(node.inner().iter().chain(&node.verify).map(|inner| &**inner));
+                blocks.extend(node.inner().iter().chain(node.handlers()).map(|inner| &**inner));
             }
         }
         nodes
@@ -187,7 +222,52 @@ impl Node {
         self.body.name()
     }
 
-    /// The blocks written inside this step, `verify` aside.
+    pub fn action(&self) -> Option<&Action> {
+        let Body::Action(action) = &self.body else { return None };
+        Some(action)
+    }
+
+    pub fn role(&self) -> Role {
+        self.action().map_or(Role::Composite, |action| action.role)
+    }
+
+    pub fn memory_kind(&self) -> Option<MemoryKind> {
+        MemoryKind::of_kind(self.kind_name())
+    }
+
+    pub fn tolerates_failure(&self) -> bool {
+        self.on_error == OnError::Continue
+    }
+
+    /// Its `verify`, `fallback` and `on_failure`.
+    pub fn handlers(&self) -> impl Iterator<Item = &Arc<Block>> {
+        self.verify.iter().chain(&self.fallback).chain(&self.on_failure)
+    }
+
+    /// The steps of its body, whether they are written inside it or in the file that it calls.
+    pub fn children(&self) -> impl Iterator<Item = &Arc<Node>> {
+        let called = if let Body::Flow(subflow) = &self.body { Some(&subflow.plan.steps) } else { None };
+        self.inner().iter().chain(called).flat_map(|block| &block.nodes)
+    }
+
+    /// Whether it, or a step in its body, is sought.
+    pub fn holds(&self, is_sought: &impl Fn(&Self) -> bool) -> bool {
+        is_sought(self) || self.children().any(|node| node.holds(is_sought))
+    }
+
+    /// The templates that its own attempt evaluates.
+    pub fn attempt_codes(&self) -> Vec<&Code> {
+        let options = self.action().into_iter().flat_map(|action| action.options.codes());
+        options.chain(self.refused_when.as_deref()).collect()
+    }
+
+    /// Every template of this step and of the steps inside its body.
+    pub fn codes_within(&self) -> Vec<&Code> {
+        let inner = self.inner().iter().flat_map(|block| block.all_nodes());
+        inner.chain([self]).flat_map(|node| [node.planning_codes(), node.attempt_codes()]).flatten().collect()
+    }
+
+    /// The blocks that are its body.
     pub fn inner(&self) -> &[Arc<Block>] {
         match &self.body {
             Body::Action(action) => &action.nested,
@@ -229,6 +309,10 @@ impl MemoryKind {
             Self::Diff => "diff",
             Self::Remember => "remember",
         }
+    }
+
+    pub fn moves_cursor(self) -> bool {
+        self == Self::Remember
     }
 
     pub fn of_kind(name: &str) -> Option<Self> {

@@ -64,7 +64,7 @@ impl Plan {
 
     /// What this machine lacks for the steps that every run needs to succeed.
     pub fn unready(&self, resources: &Resources) -> Vec<Failure> {
-        let needed = self.steps.nodes.iter().filter(|node| node.when.is_none() && !node.tolerates_failure);
+        let needed = self.steps.nodes.iter().filter(|node| node.when.is_none() && !node.tolerates_failure());
         let check = |node: &Node| {
             let Body::Action(action) = &node.body else { return None };
             (action.kind.ready)(&outline(&action.options), resources).err().map(|failure| node.blame(failure))

@@ -8,14 +8,14 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::compiler::Compiler;
-use super::names::{Usage, is_free};
+use super::names::{Usage, is_free, record_of};
 use super::order::Order;
-use super::{Body, Each, Expr, MemoryKind, Node, Repeat, Retry};
+use super::{Block, Body, Code, Each, Expr, MemoryKind, Node, OnError, Repeat, Retry, Traits};
 use crate::steps::{Period, Role, Shape};
 use crate::template::Template;
 use crate::yaml::{self, Span};
 
-pub const STEP_KEYS: [&str; 17] = [
+pub const STEP_KEYS: [&str; 21] = [
     "id",
     "when",
     "for_each",
@@ -24,6 +24,10 @@ pub const STEP_KEYS: [&str; 17] = [
     "repeat",
     "needs",
     "on_error",
+    "fallback",
+    "on_failure",
+    "refused_when",
+    "if_in_doubt",
     "retry",
     "timeout",
     "timeoutMs",
@@ -36,8 +40,22 @@ pub const STEP_KEYS: [&str; 17] = [
 ];
 
 /// Keys that say how a step is carried out, not what it is. Changing them leaves it the same step for a resume.
-const HANDLING_KEYS: [&str; 10] =
-    ["concurrency", "needs", "on_error", "retry", "timeout", "timeoutMs", "verify", "settle", "idempotent", "queue"];
+const HANDLING_KEYS: [&str; 14] = [
+    "concurrency",
+    "needs",
+    "on_error",
+    "fallback",
+    "on_failure",
+    "refused_when",
+    "if_in_doubt",
+    "retry",
+    "timeout",
+    "timeoutMs",
+    "verify",
+    "settle",
+    "idempotent",
+    "queue",
+];
 
 const DEFAULT_SETTLE: Duration = Duration::from_secs(60);
 
@@ -68,12 +86,17 @@ impl Compiler<'_> {
         }
         let written = self.body(item);
         let verify = key("verify").map(|steps| Arc::new(self.block(steps, Order::Graph).0));
+        let refused_when = key("refused_when").and_then(|test| self.on_result(test, &written.output));
         let repeat = key("repeat").and_then(|repeat| self.repeat(repeat, &written.output, locals_before_rounds));
-        let on_error = key("on_error")
-            .and_then(|node| self.constant::<String>(node, &Shape::Choice(vec!["fail".into(), "continue".into()])));
+        let on_error = match self.choice(key("on_error"), ["fail", "continue"]) {
+            None => OnError::Default,
+            Some("fail") => OnError::Fail,
+            Some(_) => OnError::Continue,
+        };
+        let mut content = if self.is_call { Json::Null } else { content(item) };
         let node = Node {
             label: id.as_deref().map_or_else(|| format!("{}-{}", written.body.name(), position + 1), str::to_owned),
-            key: id.as_deref().map_or_else(|| content_key(item), str::to_owned),
+            key: id.as_deref().map_or_else(|| content_key(&content), str::to_owned),
             id,
             source: self.source.clone(),
             span: written.span,
@@ -82,8 +105,11 @@ impl Compiler<'_> {
             when,
             each,
             repeat,
-            tolerates_failure: on_error.is_some_and(|choice| choice == "continue"),
-            fallbacks: Vec::new(),
+            on_error,
+            fallback: key("fallback").map(|steps| self.failure_handler(steps)),
+            on_failure: key("on_failure").map(|steps| self.failure_handler(steps)),
+            refused_when,
+            skips_doubt: self.choice(key("if_in_doubt"), ["ask", "skip"]).map(|choice| choice == "skip"),
             retry: key("retry").and_then(|retry| self.retry(retry)),
             timeout: self.timeout(key("timeout"), key("timeoutMs").or(written.timeout_ms.as_ref())),
             once,
@@ -95,6 +121,13 @@ impl Compiler<'_> {
             uses: Vec::new(),
             carries: Vec::new(),
             needs_fresh_data: false,
+            traits: Traits::default(),
+            written: {
+                if let Some(content) = content.as_object_mut() {
+                    content.retain(|key, _| !matches!(key.as_str(), "id" | "steps"));
+                }
+                content
+            },
         };
         if written.is_known {
             self.check_combinations(&node, item);
@@ -108,6 +141,27 @@ impl Compiler<'_> {
 
     pub fn bind(&mut self, name: &str, shape: Shape) {
         self.names.locals.push((name.to_owned(), Arc::new(shape)));
+    }
+
+    /// Steps that see `error`.
+    pub fn failure_handler(&mut self, steps: &yaml::Node) -> Arc<Block> {
+        self.bind("error", record_of(["message", "step", "status"].map(|name| (name.to_owned(), Shape::Text))));
+        let (block, _) = self.block(steps, Order::Graph);
+        self.names.locals.pop();
+        Arc::new(block)
+    }
+
+    /// An expression that sees `result`.
+    fn on_result(&mut self, test: &yaml::Node, result: &Arc<Shape>) -> Option<Box<Code>> {
+        self.names.locals.push(("result".into(), result.clone()));
+        let code = self.code(test, Template::expression);
+        self.names.locals.pop();
+        code
+    }
+
+    fn choice(&mut self, node: Option<&yaml::Node>, choices: [&'static str; 2]) -> Option<&'static str> {
+        let chosen: String = self.constant(node?, &Shape::Choice(choices.map(Into::into).into()))?;
+        choices.into_iter().find(|choice| *choice == chosen)
     }
 
     fn needs(&mut self, needs: Option<&yaml::Node>) {
@@ -155,8 +209,7 @@ impl Compiler<'_> {
         if node.get("until").is_none() && self.mistakes.len() == known {
             self.mistake(&node.span, "`until` is missing", None);
         }
-        self.names.locals.push(("result".into(), round.clone()));
-        let until = node.get("until").and_then(|until| self.code(until, Template::expression));
+        let until = node.get("until").and_then(|until| self.on_result(until, round));
         self.names.locals.truncate(locals_before_rounds);
         let max = node.get("max").map(|max| self.count(max, "max"));
         let every = node.get("every").map(|every| self.value(every, &Shape::Duration));
@@ -194,6 +247,21 @@ impl Compiler<'_> {
         // Among a session's steps, whether one submits is only known as it runs.
         if let Some(span) = key_span(item, "verify").filter(|_| !node.is_effect && self.within.is_empty()) {
             self.mistake(span, "`verify` decides whether an effect happened, and this step is a read", None);
+        }
+        if let Some(span) = key_span(item, "if_in_doubt").filter(|_| node.skips_doubt == Some(true) && node.idempotent)
+        {
+            let help = "keep `idempotent` to send it again after a doubt, or `if_in_doubt: skip` not to".to_owned();
+            self.mistake(span, "`if_in_doubt: skip` and `idempotent` are opposite choices", help);
+        }
+        if let Some(span) = key_span(item, "refused_when").filter(|_| node.role() == Role::Composite) {
+            let message = format!("`refused_when` judges one answer, and `{}` may get several", node.kind_name());
+            self.mistake(span, message, "put it on the step that sends the request".to_owned());
+        }
+        let fallback_acts = node.fallback.as_ref().is_some_and(|steps| steps.has_effect());
+        if let Some(span) = key_span(item, "fallback").filter(|_| !fallback_acts || !node.is_effect) {
+            let help =
+                "to do without a read, use `on_error: continue`; to report a failure, use `on_failure`".to_owned();
+            self.mistake(span, "a `fallback` is an effect that takes the place of another effect", help);
         }
         let repeatable = !node.is_effect
             || node.idempotent
@@ -252,10 +320,15 @@ fn holds_effect(body: &Body) -> bool {
     }
 }
 
-fn content_key(item: &yaml::Node) -> String {
+/// What the step is, without how it is carried out.
+fn content(item: &yaml::Node) -> Json {
     let content =
         item.entries().unwrap_or_default().iter().filter(|entry| !HANDLING_KEYS.contains(&entry.key.as_str()));
     let mut content: Json = content.map(|entry| (entry.key.clone(), entry.value.to_json())).collect();
     content.sort_all_objects();
+    content
+}
+
+fn content_key(content: &Json) -> String {
     format!("#{:x}", xxhash_rust::xxh3::xxh3_64(content.to_string().as_bytes()))
 }

@@ -8,9 +8,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::compiler::{Compiler, Files};
-use super::names::record_of;
 use super::order::Order;
-use super::{Block, Expr, Mistakes, Node, Plan, Source};
+use super::{Expr, Mistakes, Node, Plan, Source, item_checks};
 use crate::failure::Failure;
 use crate::steps::{Shape, is_template};
 use crate::{text_file, yaml};
@@ -72,6 +71,10 @@ fn compile_source(text: String, given: &Path, name: &str, files: &mut Files) -> 
     files.open.push(file.clone());
     let mut compiler = Compiler::new(source, files);
     let plan = compiler.parse().and_then(|root| compiler.plan(&root, &file));
+    // Whether a subflow is given items depends on the flow that calls it.
+    if let Some(plan) = plan.as_ref().filter(|_| compiler.mistakes.is_empty() && compiler.files.open.len() == 1) {
+        compiler.mistakes = item_checks::mistakes_in(plan);
+    }
     let result = compiler.finish(plan);
     files.open.pop();
     Ok(Arc::new(result?.expect("a file without mistakes has a plan")))
@@ -102,7 +105,7 @@ impl Compiler<'_> {
         let (steps, siblings) = self.block(steps, Order::Graph);
         self.names.blocks.push(siblings);
         let outputs = root.get("outputs").map(|outputs| self.outputs(outputs));
-        let on_failure = root.get("on_failure").map(|steps| self.on_failure(steps));
+        let on_failure = root.get("on_failure").map(|steps| self.failure_handler(steps));
         Some(Plan {
             name: self.name(root.get("name"), file),
             description: self.text(root.get("description")),
@@ -164,10 +167,5 @@ impl Compiler<'_> {
         Expr::Record(
             entries.iter().map(|entry| (entry.key.clone(), true, self.value(&entry.value, &Shape::Any))).collect(),
         )
-    }
-
-    fn on_failure(&mut self, steps: &yaml::Node) -> Arc<Block> {
-        self.bind("error", record_of(["message", "step", "status"].map(|name| (name.to_owned(), Shape::Text))));
-        Arc::new(self.block(steps, Order::Graph).0)
     }
 }

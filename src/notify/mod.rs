@@ -109,6 +109,17 @@ impl Service {
         }
     }
 
+    /// A request to its server, if that speaks HTTP.
+    pub fn server(self, envelope: &Envelope, sources: Sources) -> Option<Request> {
+        match self {
+            Self::Telegram => telegram::Bot::new(envelope, sources).ok().map(|bot| bot.root),
+            Self::Slack => slack::request(envelope, sources).ok().map(|(request, _)| request),
+            Self::Discord => discord::request(envelope, sources).ok(),
+            Self::Ntfy => ntfy::request(envelope, sources).ok(),
+            Self::Email => None,
+        }
+    }
+
     /// The messages that carry `text`: escaped, and cut to the service's limit. None for a blank text.
     pub fn compose(self, text: Text, envelope: &Envelope) -> Result<Vec<Part>> {
         let style = envelope.style.unwrap_or(self.styles()[0]);

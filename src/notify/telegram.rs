@@ -20,7 +20,7 @@ const TAGS: &str = "a b strong i em u ins s strike del code pre blockquote tg-sp
 const DROPPED_TAGS: &str = "p div span ul ol li br hr img table thead tbody tr th td h1 h2 h3 h4 h5 h6";
 
 pub struct Bot {
-    root: Request,
+    pub(super) root: Request,
     token: String,
 }
 

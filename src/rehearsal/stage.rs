@@ -174,7 +174,7 @@ impl StandIn for Script {
     fn witness(&self, cue: &Cue<'_>, output: Result<Json>) {
         let unscripted = output
             .err()
-            .filter(|failure| failure.message.contains("the test has no") && cue.task().node.tolerates_failure);
+            .filter(|failure| failure.message.contains("the test has no") && cue.task().node.tolerates_failure());
         self.unscripted.lock().extend(unscripted.map(|failure| failure.message.clone()));
     }
 

@@ -96,7 +96,9 @@ impl Secrets {
     pub fn mask_failure(&self, mut failure: Failure) -> Failure {
         let details = &mut *failure;
         let line = details.place.as_mut().map(|place| &mut place.text);
-        for text in [Some(&mut details.message), details.help.as_mut(), line].into_iter().flatten() {
+        for text in
+            [Some(&mut details.message), details.help.as_mut(), details.finding.as_mut(), line].into_iter().flatten()
+        {
             *text = self.mask(text).into_owned();
         }
         failure

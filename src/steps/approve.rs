@@ -23,6 +23,7 @@ pub struct Approval {
 
 impl Step for Approve {
     const NAME: &'static str = "approve";
+    const ASKS_APPROVAL: bool = true;
     const COMMITS_ITSELF: bool = true;
     type Output = Approval;
 

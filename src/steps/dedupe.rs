@@ -23,7 +23,7 @@ pub struct Dedupe {
     /// Names the memory to use. Required in a loop and in a flow with inputs.
     #[serde(default)]
     scope: String,
-    /// Hand out at most this many. The rest stay new.
+    /// Hand out at most this many for which nothing has been sent. The rest stay new.
     limit: Option<usize>,
     /// What to hand out when the memory is empty. Default: `all`.
     first_run: Option<FirstRun>,
@@ -42,11 +42,13 @@ enum FirstRun {
 
 impl Step for Dedupe {
     const NAME: &'static str = "dedupe";
+    const SOURCE_OPTION: Option<&'static str> = Some("items");
     type Output = Vec<Json>;
 
     async fn run(self, cx: &Context) -> Result<Vec<Json>> {
         // A source that was skipped or has failed says nothing about what it lists.
-        let Json::Array(listed) = self.items else { return Ok(Vec::new()) };
+        let (listed, has_listed) =
+            if let Json::Array(listed) = self.items { (listed, true) } else { (Vec::new(), false) };
         let mut keys = HashSet::with_capacity(listed.len());
         let mut items = Vec::with_capacity(listed.len());
         for (index, item) in listed.into_iter().enumerate() {
@@ -58,7 +60,9 @@ impl Step for Dedupe {
         }
         let listing = Listing {
             scope: self.scope,
-            items,
+            items: has_listed.then_some(items),
+            key_field: self.key.unwrap_or_default(),
+            key_of: |item, field| key_of(item, Some(field).filter(|field| !field.is_empty())).ok(),
             limit: self.limit,
             skip_first_run: self.first_run == Some(FirstRun::None),
             keep: self.keep.map_or(180 * DAY, |keep| keep.0),

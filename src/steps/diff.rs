@@ -10,7 +10,7 @@ use crate::failure::Result;
 /// Past this, the comparison settles for a correct diff that may not be the shortest.
 const LONGEST_COMPARISON: Duration = Duration::from_secs(2);
 
-/// Compares a value with the one that this step saw in the last run that finished its work.
+/// Compares a value with the one that this step saw last. A change is an item: it comes back until its effects are done.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Diff {
@@ -37,17 +37,18 @@ pub struct Difference {
 
 impl Step for Diff {
     const NAME: &'static str = "diff";
+    const SOURCE_OPTION: Option<&'static str> = Some("value");
     type Output = Difference;
 
     async fn run(self, cx: &Context) -> Result<Difference> {
-        let before = cx.host.memory()?.exchange(self.scope, self.value.clone()).await?;
-        let changed_from = before.as_ref().filter(|before| **before != self.value);
+        let (before, after) = cx.host.memory()?.compare(self.scope, self.value).await?;
+        let changed_from = before.as_ref().filter(|before| **before != after);
         Ok(Difference {
             changed: changed_from.is_some(),
             first: before.is_none(),
-            diff: changed_from.map(|before| unified(before, &self.value)).unwrap_or_default(),
+            diff: changed_from.map(|before| unified(before, &after)).unwrap_or_default(),
             before: before.unwrap_or_default(),
-            after: self.value,
+            after,
         })
     }
 }

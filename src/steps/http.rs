@@ -108,6 +108,10 @@ impl Step for Http {
         if is_read { Role::Read } else { Role::Effect }
     }
 
+    fn reads_files(written: &Json) -> bool {
+        written["body"].is_object() || !written["multipart"].is_null()
+    }
+
     fn check(written: &Json) -> Result<(), Mistake> {
         web::check_url(written)?;
         if let Some(name) = written["method"].as_str().filter(|name| !is_template(name)) {

@@ -15,6 +15,7 @@ use super::{Context, Resources};
 use crate::config::Config;
 use crate::failure::{Failure, Result};
 use crate::template::Value;
+use crate::web::{Request, parse_url};
 
 /// How a step touches the world, which decides its order and what a crash means for it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -82,6 +83,15 @@ pub trait Step: DeserializeOwned + JsonSchema + Send + 'static {
     /// it would take ten times the size of its file.
     const LIST_OPTION: Option<&'static str> = None;
 
+    /// The option that gives the source of the items that it hands out. Items that wait are handed out without it.
+    const SOURCE_OPTION: Option<&'static str> = None;
+    /// A person says yes or no to what it shows.
+    const ASKS_APPROVAL: bool = false;
+    /// Its output is a model's answer, which would be another the next time.
+    const ASKS_MODEL: bool = false;
+    /// It runs a program, which may prepare files for the steps below.
+    const RUNS_PROGRAM: bool = false;
+
     type Output: Serialize + JsonSchema + Send;
 
     fn role(_written: &Json) -> Role {
@@ -101,6 +111,16 @@ pub trait Step: DeserializeOwned + JsonSchema + Send + 'static {
     /// An option that users do not write, because it follows from those that they do.
     fn derived(_written: &Json) -> Option<(&'static str, Json)> {
         None
+    }
+
+    /// Whether it may read a file, which a step above may have written for it.
+    fn reads_files(_written: &Json) -> bool {
+        false
+    }
+
+    /// A request to the server that a step with these rendered options talks to. A server that is down is left alone.
+    fn destination(options: &Json, _resources: &Resources) -> Option<Request> {
+        parse_url(options["url"].as_str()?).ok().map(Request::get)
     }
 
     /// The timeout of a step that sets none. Every kind that does I/O has one.
@@ -127,6 +147,12 @@ pub struct Kind {
     pub commits_itself: bool,
     pub grace: Duration,
     pub list_option: Option<&'static str>,
+    pub source_option: Option<&'static str>,
+    pub asks_approval: bool,
+    pub asks_model: bool,
+    pub runs_program: bool,
+    pub reads_files: fn(&Json) -> bool,
+    pub destination: fn(&Json, &Resources) -> Option<Request>,
     pub role: fn(&Json) -> Role,
     pub check: fn(&Json) -> Result<(), Mistake>,
     pub ready: fn(&Json, &Resources) -> Result<()>,
@@ -149,6 +175,12 @@ impl Kind {
             commits_itself: S::COMMITS_ITSELF,
             grace: S::GRACE,
             list_option: S::LIST_OPTION,
+            source_option: S::SOURCE_OPTION,
+            asks_approval: S::ASKS_APPROVAL,
+            asks_model: S::ASKS_MODEL,
+            runs_program: S::RUNS_PROGRAM,
+            reads_files: S::reads_files,
+            destination: S::destination,
             role: S::role,
             check: S::check,
             ready: S::ready,

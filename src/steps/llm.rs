@@ -48,6 +48,7 @@ pub struct Answer {
 
 impl Step for Llm {
     const NAME: &'static str = "llm";
+    const ASKS_MODEL: bool = true;
     type Output = Answer;
 
     fn check(written: &Json) -> Result<(), Mistake> {

@@ -38,6 +38,10 @@ impl Step for Mcp {
     const COMMITS_ITSELF: bool = true;
     type Output = ToolResult;
 
+    fn reads_files(_: &Json) -> bool {
+        true
+    }
+
     fn role(_: &Json) -> Role {
         Role::Effect
     }

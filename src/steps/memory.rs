@@ -11,8 +11,12 @@ use crate::failure::Result;
 #[derive(Debug)]
 pub struct Listing {
     pub scope: String,
-    /// Each item with its key; no key is repeated.
-    pub items: Vec<(String, Json)>,
+    /// Each item with its key; no key is repeated. None if the source gave no list.
+    pub items: Option<Vec<(String, Json)>>,
+    /// The `key` option, or nothing.
+    pub key_field: String,
+    /// The key that an item has under another such option.
+    pub key_of: fn(&Json, &str) -> Option<String>,
     pub limit: Option<usize>,
     /// On the very first run, count everything as seen.
     pub skip_first_run: bool,
@@ -22,10 +26,13 @@ pub struct Listing {
 
 /// The memory of the running step. Changes are held for the run until its work on them is done.
 pub trait Memory: Send + Sync {
-    /// Reserves and returns the new items, followed by those that earlier runs gave back.
+    /// Reserves and returns the unfinished items and the new ones.
     fn reserve(&self, listing: Listing) -> BoxFuture<'_, Result<Vec<Json>>>;
-    /// Proposes `value` as the one to compare with from now on, and returns the one before it.
-    fn exchange(&self, scope: String, value: Json) -> BoxFuture<'_, Result<Option<Json>>>;
+    /// The values before and after the change to report: an unfinished one, else that to `value`.
+    fn compare(&self, scope: String, value: Json) -> BoxFuture<'_, Result<(Option<Json>, Json)>>;
     /// Proposes values that later runs read as `memory.KEY`.
     fn remember(&self, values: Map<String, Json>) -> BoxFuture<'_, Result<()>>;
+    /// What was last saved of the feed at `address`.
+    fn feed_entries(&self, address: String) -> BoxFuture<'_, Result<Option<String>>>;
+    fn save_feed_entries(&self, address: String, entries: String) -> BoxFuture<'_, Result<()>>;
 }

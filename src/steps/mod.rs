@@ -78,6 +78,7 @@ kinds! {
     browser::Screenshot,
     browser::Pdf,
     browser::Evaluate,
+    browser::Confirm,
     browser::BrowserCommand,
 
     // Programs and models

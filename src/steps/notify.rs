@@ -9,6 +9,7 @@ use super::{Context, Markup, Mistake, Placement, Resources, Role, Step, Url, Ver
 use crate::config::Config;
 use crate::failure::{Failure, Result};
 use crate::notify::{Delivery, Envelope, Part, Service, Sources, Style, Text, Variables};
+use crate::web::Request;
 use crate::web::text::one_line;
 
 /// Sends a message. A long text goes out in parts, each of which is sent once.
@@ -114,6 +115,12 @@ impl Step for Notify {
         }
     }
 
+    fn destination(options: &Json, resources: &Resources) -> Option<Request> {
+        let step = Self::deserialize(options).ok()?;
+        let (via, envelope) = (step.via, step.envelope());
+        service(via, &envelope, resources.sources()).ok()?.server(&envelope, resources.sources())
+    }
+
     fn describe(&self) -> String {
         self.via.map(Service::name).unwrap_or_default().into()
     }
@@ -177,7 +184,7 @@ impl Draft {
         let begun = begun.map_err(|error| Failure::lasting(format!("cannot read the text that was begun: {error}")))?;
         if begun.via != self.via {
             let message = format!("the message was begun on {}, and must be finished there", begun.via.name());
-            return Err(Failure::usage(message).help("put `via` back as it was, or cancel the run"));
+            return Err(Failure::usage(message).help("put `via` back as it was"));
         }
         if begun.parts != self.parts {
             cx.log(Verbosity::Always, "the text has changed since it was begun; it is finished as it was then");

@@ -40,6 +40,10 @@ impl Step for Read {
     const NAME: &'static str = "read";
     type Output = Output;
 
+    fn reads_files(_: &Json) -> bool {
+        true
+    }
+
     fn timeout(&self, _: &Config) -> Option<Duration> {
         Some(formats::TIMEOUT)
     }

@@ -11,15 +11,35 @@ use super::Attempted;
 use super::log::Log;
 use crate::failure::{Failure, Fault};
 
+/// A part of a migration.
+pub enum Change {
+    Schema(&'static str),
+    Data(fn(&super::Connection) -> Attempted<()>),
+}
+
 /// Migration `n` takes a store from version `n` to `n + 1`. Released ones never change.
-pub const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+pub const MIGRATIONS: [&[Change]; 2] = [
+    &[Change::Schema(include_str!("schema.sql"))],
+    &[
+        Change::Schema(include_str!("schema-2.sql")),
+        Change::Data(super::upgrade::fill_ledger),
+        Change::Schema(include_str!("schema-2-cleanup.sql")),
+    ],
+];
+
+/// Every connection to a database of ours is made here. macOS flushes the disk's own cache only on request.
+pub fn connect(file: &Path) -> rusqlite::Result<Connection> {
+    let db = Connection::open(file)?;
+    db.execute_batch("PRAGMA fullfsync = ON")?;
+    Ok(db)
+}
 
 pub fn open(file: &Path) -> Attempted<Connection> {
-    let mut db = Connection::open(file)?;
+    let mut db = connect(file)?;
     db.busy_handler(Some(wait_for_other_writer))?;
     // Closing would otherwise copy the log into the database, at two syncs for every command.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    db.set_prepared_statement_cache_capacity(64);
+    db.set_prepared_statement_cache_capacity(128);
     Ok(db)
 }
 
@@ -39,12 +59,12 @@ pub fn open_for_writing(file: &Path) -> Attempted<(Connection, Log)> {
     if !file.exists() {
         crate::platform::create_private_file(file)?;
     }
-    let mut db = open(file)?;
+    let db = open(file)?;
     // A backup made with `VACUUM INTO` has no log.
     if version(&db, file)? < MIGRATIONS.len()
         || db.pragma_query_value(None, "journal_mode", |row| row.get::<_, String>(0))? != "wal"
     {
-        migrate(&mut db, file)?;
+        migrate(file)?;
     }
     db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 12000000")?;
     let log = Log::of(&db)?;
@@ -63,21 +83,25 @@ fn version(db: &Connection, file: &Path) -> Attempted<usize> {
     Ok(version)
 }
 
-fn migrate(db: &mut Connection, file: &Path) -> Attempted<()> {
+fn migrate(file: &Path) -> Attempted<()> {
     // Changing the journal mode does not wait for other processes, so they take turns here.
     let turn = File::create(file.with_extension("lock"))?;
     turn.lock()?;
+    let store = super::Connection::Local(open(file)?);
+    let Some(db) = store.local() else { return Ok(()) };
     let version = version(db, file)?;
     if version == 0 {
         db.execute_batch("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL")?;
     }
-    db.execute_batch("PRAGMA journal_mode = WAL")?;
-    let transaction = db.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
-    for migration in &MIGRATIONS[version..] {
-        transaction.execute_batch(migration)?;
+    db.execute_batch("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE")?;
+    for change in MIGRATIONS[version..].iter().copied().flatten() {
+        match change {
+            Change::Schema(sql) => db.execute_batch(sql)?,
+            Change::Data(fill) => fill(&store)?,
+        }
     }
-    transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
-    Ok(transaction.commit()?)
+    db.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+    Ok(db.execute_batch("COMMIT")?)
 }
 
 /// SQLite's own handler backs off to 100 ms, which starves a process among busy ones.

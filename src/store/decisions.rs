@@ -2,7 +2,10 @@
 
 use super::runs::{by_seq, close, reap, still_running};
 use super::steps::{ASKING, IN_DOUBT};
-use super::{Durability, Ending, OpenStep, RunSeq, RunStatus, StepRecord, StepStatus, Store, execute, steps};
+use super::{
+    Attempted, Connection, Durability, Ending, LedgerRow, OpenStep, RunSeq, RunStatus, StepRecord, StepStatus, Store,
+};
+use super::{execute, ledger, steps, value};
 use crate::failure::{Failure, Result};
 
 #[derive(Debug, Clone)]
@@ -39,7 +42,10 @@ impl Store {
             let chosen = choose(steps::matching(db, seq, condition)?, step.as_deref(), all, state).map_err(|failure| failure.within(format_args!("run {}", run.id)))?;
             let paths = chosen.iter().map(|record| record.shown_path().into()).collect();
             for record in chosen {
-                steps::save(db, seq, &decided(record, &decision, now))?;
+                if let Some(holder) = record.ledger.as_ref().map(|row| live_holder(db, row)).transpose()?.flatten() {
+                    return Err(Failure::usage(format!("run {holder} is working on this item")).help("decide once it has stopped").into());
+                }
+                steps::save_decided(db, seq, &record.decided(&decision, now))?;
             }
             let open = steps::open(db, seq)?;
             // With something to go on with, the run is one to resume.
@@ -60,9 +66,7 @@ impl Store {
             let run = by_seq(db, seq)?;
             match run.status {
                 RunStatus::Running => Ok(locks.request_cancel(seq).map(|()| None)?),
-                RunStatus::Succeeded if !run.owed => {
-                    Err(Failure::usage(format!("run {} has already succeeded", run.id)).into())
-                }
+                RunStatus::Succeeded => Err(Failure::usage(format!("run {} has already succeeded", run.id)).into()),
                 _ => Ok(Some(
                     close(db, &locks, seq, Ending { error: run.error, ..Ending::abrupt(RunStatus::Cancelled, now) })?
                         .parked,
@@ -96,12 +100,8 @@ fn choose(open: Vec<StepRecord>, step: Option<&str>, all: bool, state: &str) -> 
     }
 }
 
-fn decided(record: StepRecord, decision: &Decision, now: i64) -> StepRecord {
-    let (status, output, error) = match decision {
-        Decision::Done(output) => (StepStatus::Succeeded, output.clone(), None),
-        Decision::NotDone => (StepStatus::Failed, None, Some(Failure::lasting("resolved as not done"))),
-        Decision::Approve => (StepStatus::Approved, None, None),
-        Decision::Reject => (StepStatus::Rejected, None, None),
-    };
-    StepRecord { status, output, error, ended_at: Some(now), ..record }
+/// The run that is at work on one of the row's items, and would not learn of a decision.
+fn live_holder(db: &Connection, row: &LedgerRow) -> Attempted<Option<String>> {
+    let sql = "SELECT runs.id FROM items JOIN runs ON seq = run WHERE items.id = ? AND state = 'reserved' AND status = 'running'";
+    ledger::members(db, row.subject)?.iter().find_map(|item| value(db, sql, [item]).transpose()).transpose()
 }

@@ -1,189 +1,380 @@
-//! What `dedupe`, `diff` and `remember` ask of the store while a run is under way.
+//! Handing out the items of `dedupe`: the unfinished ones first, then what is new.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use rusqlite::params;
+use serde::{Deserialize, Serialize};
 
-use super::{
-    Attempted, Connection, Durability, ItemId, Key, MemoryName, RunSeq, Store, execute, insert, memories, row, rows,
-    value,
-};
-use crate::failure::Result;
+use super::records::AsJson;
+use super::{Attempted, Connection, Durability, ItemId, Items, Key, MemoryName, Row, RunSeq, StepRecord, Store};
+use super::{execute, insert, ledger, memories, row, rows, value};
+use crate::failure::{Failure, Result};
+use crate::platform::shell_quote;
 
 /// About what a seen item takes in the file, with its index.
 const ROW_BYTES: usize = 120;
+/// What a person has been shown, and what may have gone out, is not changed by a later edit at the source.
+const FREEZES: &str = "(purpose = 'approval' OR status IN ('sent', 'in_doubt'))";
 
 /// The step of a run that items are held for.
 #[derive(Debug, Clone)]
 pub struct Holder {
     pub run: RunSeq,
+    /// The run's flow, which may be the caller of the step's.
+    pub flow: String,
     pub step: String,
+    /// The keys of the loop elements around the step.
+    pub place: String,
+    /// What new items come with, if a later run can give them that again.
+    pub origin: Option<SealedOrigin>,
+    pub wanted: Arc<Wanted>,
     pub now: i64,
+}
+
+#[derive(Debug, Clone)]
+pub struct SealedOrigin {
+    pub id: i64,
+    pub context: i64,
+    pub value: String,
+}
+
+/// Which items the steps of one pass through a flow are to hand out.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Wanted {
+    pub takes_new: bool,
+    /// The unfinished ones, by memory, in the order of their turns.
+    pub again: HashMap<i64, Vec<ItemId>>,
+    /// Those that the run holds, and is done with.
+    pub dealt_with: Items,
+    /// If it is set, the step gives these of the items that it holds, and takes no others.
+    pub only: Option<Items>,
 }
 
 /// What a source lists now.
 pub struct Offer {
-    /// Each item's key, that key for people to read, and its sealed JSON.
-    pub items: Vec<(Key, String, String)>,
+    pub items: Vec<Offered>,
+    /// The source gave a list, if only an empty one.
+    pub has_listed: bool,
+    /// The `key` option.
+    pub key_field: String,
     pub limit: usize,
     pub skip_first_run: bool,
     pub keep_ms: i64,
     pub give_up_ms: i64,
 }
 
+pub struct Offered {
+    pub key: Key,
+    /// The key for people to read.
+    pub label: String,
+    /// The key that it has if its address is written with the other one of `http` and `https`.
+    pub twin: Option<Key>,
+    /// Sealed JSON.
+    pub value: String,
+}
+
+/// The key that a sealed item has under a `key` option.
+pub type KeyOf = dyn Fn(&str, &str) -> Option<Key> + Send;
+
+#[derive(Debug, Default)]
+pub struct Handout {
+    pub items: Vec<Reserved>,
+    /// What the ledger has of them.
+    pub rows: Vec<StepRecord>,
+    /// Unfinished items for which `limit` left no room.
+    pub held_back: Vec<ItemId>,
+}
+
 #[derive(Debug)]
 pub enum Reserved {
     /// The item at this position in the offer.
     Listed(ItemId, usize),
-    /// One that the source no longer lists, as sealed JSON.
-    Dropped(ItemId, String),
+    /// One that goes on as it was, as sealed JSON.
+    Stored(ItemId, String),
+}
+
+/// An item that is not seen.
+struct Open {
+    id: ItemId,
+    key: Key,
+    value: String,
+    is_held: bool,
+    is_begun: bool,
+    has_failed: bool,
+    is_in_place: bool,
 }
 
 impl Store {
-    /// Reserves what is new in `offer`, then what was given back. A step that asks again, after a
-    /// crash or a retry, gets what it holds first.
-    pub async fn reserve(&self, name: MemoryName, holder: Holder, offer: Offer) -> Result<Vec<Reserved>> {
+    /// Reserves the items that `holder` wants. A step that asks again, after a crash or a retry, gets what it holds.
+    pub async fn reserve(&self, name: MemoryName, holder: Holder, offer: Offer, key_of: Box<KeyOf>) -> Result<Handout> {
         let bytes = offer.items.len() * ROW_BYTES;
-        self.write(Durability::Committed, move |db| db.with_cache_for(bytes, || reserve(db, &name, &holder, &offer)))
-            .await
+        self.write(Durability::Committed, move |db| {
+            db.with_cache_for(bytes, || reserve(db, &name, &holder, &offer, &key_of))
+        })
+        .await
+    }
+}
+
+impl Holder {
+    /// Saves its origin, and gives the id.
+    pub(super) fn save_origin(&self, db: &Connection) -> Attempted<Option<i64>> {
+        self.origin.as_ref().map(|origin| origin.save(db)).transpose()
     }
 
-    /// The sealed value that `diff` compares with: the latest that has taken hold or that another run
-    /// is still reporting; none the first time. Unless it `is_same`, `value_now` is proposed in its place.
-    pub async fn exchange(
-        &self,
-        name: MemoryName,
-        holder: Holder,
-        value_now: String,
-        is_same: impl FnOnce(&str) -> Result<bool> + Send + 'static,
-    ) -> Result<(Option<String>, Option<ItemId>)> {
-        self.write(Durability::Committed, move |db| {
-            let (memory, _) = memories::find_or_create(db, &name)?;
-            let sql = "SELECT run, value FROM (SELECT run, value, 0 AS id FROM kept WHERE memory = ?1 \
-                       UNION ALL SELECT run, value, id FROM items WHERE memory = ?1 AND key <> ?2) AS known ORDER BY run DESC, id DESC LIMIT 1";
-            let latest: Option<(RunSeq, String)> = row(db, sql, params![memory, proposal_key(&holder)], |row| Ok((row.get(0)?, row.get(1)?)))?;
-            match latest {
-                // An old run is being resumed, and a later one has seen more than it knows.
-                Some((run, _)) if run > holder.run => Ok((Some(value_now), None)),
-                Some((_, before)) if is_same(&before)? => Ok((Some(before), None)),
-                before => Ok((before.map(|(_, before)| before), Some(propose(db, memory, &holder, &value_now)?))),
+    /// The unfinished items of a memory that it may take, in order.
+    pub(super) fn candidates(&self, db: &Connection, memory: i64) -> Attempted<Vec<ItemId>> {
+        let sql = "SELECT id FROM items INDEXED BY items_held WHERE run = ? AND state <> 'seen' AND state = 'reserved' AND memory = ? AND step = ? ORDER BY failed_at NULLS FIRST, id";
+        let mut ids: Vec<ItemId> = rows(db, sql, params![self.run, memory, self.step], |row| row.get(0))?;
+        let again = self.wanted.again.get(&memory).map_or(&[][..], Vec::as_slice);
+        match &self.wanted.only {
+            Some(only) => ids.retain(|id| only.binary_search(id).is_ok()),
+            None => {
+                let named: HashSet<&ItemId> = again.iter().collect();
+                ids.retain(|id| self.wanted.takes_new && !named.contains(id));
+                ids.splice(..0, again.iter().copied());
+                ids.retain(|id| self.wanted.dealt_with.binary_search(id).is_err());
             }
-        })
-        .await
-    }
-
-    /// Proposes a sealed map for later runs to read.
-    pub async fn remember(&self, name: MemoryName, holder: Holder, values: String) -> Result<ItemId> {
-        self.write(Durability::Committed, move |db| {
-            propose(db, memories::find_or_create(db, &name)?.0, &holder, &values)
-        })
-        .await
-    }
-
-    /// Sealed maps that give a flow's `memory` when merged in order. What an owed run proposed counts,
-    /// since its effects are done and must not be done again. A run gets the same answer each time.
-    pub fn remembered(&self, flow: &str, for_run: RunSeq) -> Result<Vec<String>> {
-        let sql = "SELECT value FROM snapshots WHERE run = ? AND flow = ?";
-        if let Some(snapshot) = self.read(|db| value::<String>(db, sql, params![for_run, flow]))? {
-            return Ok(snapshot.lines().map(str::to_owned).collect());
         }
-        let sql = "WITH own AS (SELECT id FROM memories WHERE flow = ?1 AND kind = 'remember') \
-                   SELECT value FROM (SELECT run, 0 AS id, value FROM kept WHERE memory IN (SELECT id FROM own) \
-                   UNION ALL SELECT run, id, value FROM items WHERE memory IN (SELECT id FROM own) AND state = 'owed' AND run <> ?2) AS known ORDER BY run, id";
-        let maps: Vec<String> = self.read(|db| rows(db, sql, params![flow, for_run], |row| row.get(0)))?;
-        let (flow, snapshot) = (flow.to_owned(), maps.join("\n"));
-        let sql = "INSERT INTO snapshots VALUES (?, ?, ?) ON CONFLICT (run, flow) DO NOTHING";
-        self.0.writer.push(Durability::Eventual, move |db| execute(db, sql, params![for_run, flow, snapshot]), drop);
-        Ok(maps)
+        Ok(ids)
+    }
+
+    pub(super) fn take(&self, db: &Connection, item: ItemId) -> Attempted<()> {
+        execute(
+            db,
+            "UPDATE items SET state = 'reserved', run = ?, step = ? WHERE id = ?",
+            params![self.run, self.step, item],
+        )
+        .map(drop)
     }
 }
 
-fn reserve(db: &Connection, name: &MemoryName, holder: &Holder, offer: &Offer) -> Attempted<Vec<Reserved>> {
-    let (memory, is_first_run) = memories::find_or_create(db, name)?;
+impl SealedOrigin {
+    pub(super) fn save(&self, db: &Connection) -> Attempted<i64> {
+        execute(
+            db,
+            "INSERT INTO origins VALUES (?, ?, ?) ON CONFLICT (id) DO NOTHING",
+            params![self.id, self.context, self.value],
+        )?;
+        Ok(self.id)
+    }
+}
+
+fn reserve(db: &Connection, name: &MemoryName, holder: &Holder, offer: &Offer, key_of: &KeyOf) -> Attempted<Handout> {
+    let takes_new = holder.wanted.takes_new && holder.wanted.only.is_none() && offer.has_listed;
+    let Some((memory, is_first_run)) = memories::find(db, name, takes_new)? else { return Ok(Handout::default()) };
     execute(db, "UPDATE memories SET give_up = ?2 WHERE id = ?1 AND give_up <> ?2", [memory, offer.give_up_ms])?;
-    let unknown = note_listing(db, memory, offer, holder.now)?;
+    let (fields, starts_over) = key_fields(db, memory, name, offer, key_of)?;
+    let mut new = if takes_new { note_listing(db, memory, holder, offer, &fields, key_of)? } else { Vec::new() };
+    let origin = if new.is_empty() { None } else { holder.save_origin(db)? };
     let add = |position: usize, state: &str| {
-        let (key, label, value) = &offer.items[position];
-        let sql = "INSERT INTO items (memory, key, state, run, step, listed_at, label, value) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
-        let value = (state != "seen").then_some(value);
-        insert(db, sql, params![memory, key, state, holder.run, holder.step, holder.now, label, value])
+        let Offered { key, label, value, .. } = &offer.items[position];
+        let sql = "INSERT INTO items (memory, key, state, run, step, listed_at, label, value, flow, origin, place, key_field) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let (value, flow) = (state != "seen").then_some((value, &holder.flow)).unzip();
+        insert(
+            db,
+            sql,
+            params![
+                memory,
+                key,
+                state,
+                holder.run,
+                holder.step,
+                holder.now,
+                label,
+                value,
+                flow,
+                origin,
+                holder.place,
+                fields.len() as i64 - 1
+            ],
+        )
     };
-    if is_first_run && offer.skip_first_run {
-        unknown.into_iter().try_for_each(|position| add(position, "seen").map(drop))?;
-        return Ok(Vec::new());
+    if (is_first_run && offer.skip_first_run) || (starts_over && !new.is_empty()) {
+        new.drain(..).try_for_each(|position| add(position, "seen").map(drop))?;
+    }
+    if starts_over && takes_new && !offer.items.is_empty() {
+        execute(db, "UPDATE memories SET starts_over = FALSE WHERE id = ?", [memory])?;
     }
 
-    let held =
-        open(db, "state IN ('reserved', 'owed') AND run = ? AND step = ?", params![memory, holder.run, holder.step])?;
-    let returned = open(db, "state = 'returned'", [memory])?;
-    let positions: HashMap<Key, usize> = match held.len() + returned.len() {
-        0 => HashMap::new(),
-        _ => offer.items.iter().enumerate().map(|(position, (key, _, _))| (*key, position)).collect(),
-    };
-    let again = |(id, key, value): (ItemId, Key, String)| {
-        positions.get(&key).map_or(Reserved::Dropped(id, value), |at| Reserved::Listed(id, *at))
-    };
+    let open = open_items(db, memory, holder)?;
+    let positions: HashMap<Key, usize> = offer
+        .items
+        .iter()
+        .filter(|_| !open.is_empty())
+        .enumerate()
+        .map(|(position, item)| (item.key, position))
+        .collect();
+    let mut ids: Vec<ItemId> = open.iter().map(|item| item.id).collect();
+    ids.sort_unstable();
+    let frozen = ledger::having(db, &ids, FREEZES)?;
+    let sql = "SELECT count(*) FROM items INDEXED BY items_held WHERE run = ? AND state <> 'seen' AND state = 'reserved' AND memory = ? AND step = ? AND NOT is_begun";
+    let taken: u32 = value(db, sql, params![holder.run, memory, holder.step])?.unwrap_or_default();
+    let mut room = offer.limit.saturating_sub(taken as usize);
 
-    let mut reserved: Vec<Reserved> = held.into_iter().map(again).collect();
-    for position in unknown.into_iter().take(offer.limit.saturating_sub(reserved.len())) {
-        reserved.push(Reserved::Listed(add(position, "reserved")?, position));
+    let mut handout = Handout::default();
+    let hand_out = |item: Open, handout: &mut Handout, room: &mut usize| {
+        let listed = positions.get(&item.key).copied();
+        let counts = !item.is_held && !item.is_begun;
+        if !item.is_in_place && listed.is_none() {
+            return Attempted::Ok(());
+        } else if counts && *room == 0 {
+            handout.held_back.push(item.id);
+            return Ok(());
+        }
+        *room -= usize::from(counts);
+        holder.take(db, item.id)?;
+        handout.items.push(match listed.filter(|_| !frozen.contains(&item.id)) {
+            Some(position) => Reserved::Listed(item.id, position),
+            None => Reserved::Stored(item.id, item.value),
+        });
+        Ok(())
+    };
+    // An item that has failed goes behind those not yet tried, so that a bad one blocks nothing.
+    let (failed, untried): (Vec<_>, Vec<_>) = open.into_iter().partition(|item| item.has_failed);
+    untried.into_iter().try_for_each(|item| hand_out(item, &mut handout, &mut room))?;
+    // A run takes on as many new items during an outage as it would without one, so the source may drop them.
+    let is_asking_again = holder.wanted.again.is_empty() && taken > 0;
+    for position in new.into_iter().take(if is_asking_again { room } else { offer.limit }) {
+        let id = add(position, if room > 0 { "reserved" } else { "unfinished" })?;
+        handout.items.extend((room > 0).then_some(Reserved::Listed(id, position)));
+        room = room.saturating_sub(1);
     }
-    for item in returned.into_iter().take(offer.limit.saturating_sub(reserved.len())) {
-        let latest = positions.get(&item.1).map(|at| &offer.items[*at].2);
-        let sql = "UPDATE items SET state = 'reserved', run = ?, step = ?, value = coalesce(?, value) WHERE id = ?";
-        execute(db, sql, params![holder.run, holder.step, latest, item.0])?;
-        reserved.push(again(item));
-    }
-    Ok(reserved)
+    failed.into_iter().try_for_each(|item| hand_out(item, &mut handout, &mut room))?;
+
+    let returning = handout.items.iter().map(Reserved::id).filter(|id| ids.binary_search(id).is_ok());
+    handout.rows = ledger::reopen(db, &returning.collect::<Vec<_>>())?;
+    Ok(handout)
 }
 
-/// Items that never had their turn come before those that failed, so that a bad one blocks nothing.
-fn open(db: &Connection, condition: &str, params: impl rusqlite::Params) -> Attempted<Vec<(ItemId, Key, String)>> {
-    let sql = format!(
-        "SELECT id, key, value FROM items INDEXED BY items_open WHERE memory = ? AND state <> 'seen' AND {condition} ORDER BY failed_at NULLS FIRST, id"
-    );
-    rows(db, &sql, params, |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))
+impl Reserved {
+    pub fn id(&self) -> ItemId {
+        let (Self::Listed(id, _) | Self::Stored(id, _)) = self;
+        *id
+    }
+}
+
+fn open_items(db: &Connection, memory: i64, holder: &Holder) -> Attempted<Vec<Open>> {
+    let sql = "SELECT id, key, value, state = 'reserved', is_begun, failed_at IS NOT NULL, place IN ('', ?2) FROM items \
+               WHERE id = ?1 AND (state = 'unfinished' OR (state = 'reserved' AND run = ?3 AND step = ?4))";
+    let open = |row: &Row<'_>| {
+        Ok(Open {
+            id: row.get(0)?,
+            key: row.get(1)?,
+            value: row.get(2)?,
+            is_held: row.get(3)?,
+            is_begun: row.get(4)?,
+            has_failed: row.get(5)?,
+            is_in_place: row.get(6)?,
+        })
+    };
+    let find = |id| row(db, sql, params![id, holder.place, holder.run, holder.step], open).transpose();
+    holder.candidates(db, memory)?.into_iter().filter_map(find).collect()
+}
+
+/// Each `key` option that the memory has had, the present one last, and whether `state rekey` has been given.
+fn key_fields(
+    db: &Connection,
+    memory: i64,
+    name: &MemoryName,
+    offer: &Offer,
+    key_of: &KeyOf,
+) -> Attempted<(Vec<String>, bool)> {
+    let read = |row: &Row<'_>| Ok((row.get::<_, Option<AsJson<Vec<String>>>>(0)?, row.get::<_, bool>(1)?));
+    let (fields, starts_over) =
+        row(db, "SELECT key_fields, starts_over FROM memories WHERE id = ?", [memory], read)?.unwrap_or_default();
+    let mut fields = fields.map(|fields| fields.0).unwrap_or_default();
+    match fields.last() {
+        Some(last) if *last == offer.key_field => return Ok((fields, starts_over)),
+        // With no item to try the old key on, the change waits for the next listing.
+        Some(_) if offer.items.is_empty() => return Ok((fields, starts_over)),
+        Some(last) if !starts_over && offer.items.iter().all(|item| key_of(&item.value, last).is_none()) => {
+            let message = format!(
+                "`key` was `{last}`, which the items no longer have, so those that were sent cannot be told from new ones"
+            );
+            let command = format!("openclaw state rekey {}", shell_quote(&format!("{}/{}", name.flow, name.step)));
+            return Err(Failure::usage(message)
+                .help(format!("count all that the source lists now as seen:\n{command}"))
+                .into());
+        }
+        _ => fields.push(offer.key_field.clone()),
+    }
+    execute(db, "UPDATE memories SET key_fields = ? WHERE id = ?", params![AsJson(&fields), memory])?;
+    Ok((fields, starts_over))
 }
 
 /// Notes that the known keys are still listed, drops those that have not been for too long, and
 /// gives the positions of the unknown ones.
-fn note_listing(db: &Connection, memory: i64, offer: &Offer, now: i64) -> Attempted<Vec<usize>> {
+fn note_listing(
+    db: &Connection,
+    memory: i64,
+    holder: &Holder,
+    offer: &Offer,
+    fields: &[String],
+    key_of: &KeyOf,
+) -> Attempted<Vec<usize>> {
     // Ages are kept to within a hundredth, so that a frequent poll of a long list writes nothing.
-    let slack = offer.keep_ms / 100;
-    let find = "SELECT id, listed_at FROM items WHERE memory = ? AND key = ?";
+    let (now, slack) = (holder.now, offer.keep_ms / 100);
+    let find = "SELECT id, listed_at, state <> 'seen' AND (value <> ?3 OR origin <> ?4) FROM items WHERE memory = ?1 AND key = ?2";
+    let origin = holder.origin.as_ref().map(|origin| origin.id);
     let mut by_key: Vec<usize> = (0..offer.items.len()).collect();
-    by_key.sort_unstable_by_key(|position| offer.items[*position].0);
+    by_key.sort_unstable_by_key(|position| offer.items[*position].key);
     let mut unknown = Vec::new();
-    for position in by_key {
-        match row(db, find, params![memory, offer.items[position].0], |row| Ok((row.get(0)?, row.get::<_, i64>(1)?)))? {
-            Some((id, listed_at)) if now - listed_at > slack => {
-                execute(db, "UPDATE items SET listed_at = ? WHERE id = ?", [now, id])?;
-            }
-            Some(_) => {}
-            None => unknown.push(position),
+    for position in by_key.iter().copied() {
+        let item = &offer.items[position];
+        let known =
+            |row: &Row<'_>| Ok((row.get::<_, ItemId>(0)?, row.get::<_, i64>(1)?, row.get::<_, Option<bool>>(2)?));
+        let Some((id, listed_at, has_changed)) = row(db, find, params![memory, item.key, item.value, origin], known)?
+        else {
+            unknown.push(position);
+            continue;
+        };
+        if now - listed_at > slack {
+            execute(db, "UPDATE items SET listed_at = ? WHERE id = ?", [now, id])?;
+        }
+        if has_changed == Some(true) && ledger::having(db, &[id], FREEZES)?.is_empty() {
+            let sql = "UPDATE items SET value = ?, origin = ?, place = ? WHERE id = ? AND cohort IS NULL AND (state <> 'reserved' OR run = ?)";
+            execute(db, sql, params![item.value, holder.save_origin(db)?, holder.place, id, holder.run])?;
         }
     }
     unknown.sort_unstable();
+
+    // An item that is known under another key takes that row over, unless the source still lists that key as well.
+    let is_listed = |key: &Key| by_key.binary_search_by_key(key, |position| offer.items[*position].key).is_ok();
+    let has_keys =
+        !unknown.is_empty() && value::<bool>(db, "SELECT 1 FROM items WHERE memory = ? LIMIT 1", [memory])?.is_some();
+    let present = fields.len() - 1;
+    let mut new = Vec::with_capacity(unknown.len());
+    for position in unknown {
+        let item = &offer.items[position];
+        let former =
+            fields[..present].iter().enumerate().filter_map(|(field, name)| Some((field, key_of(&item.value, name)?)));
+        let mut others = item
+            .twin
+            .map(|twin| (present, twin))
+            .into_iter()
+            .chain(former)
+            .filter(|(_, key)| has_keys && !is_listed(key));
+        let sql = "UPDATE items SET key = ?, label = ?, key_field = ?, listed_at = ? WHERE memory = ? AND key = ? AND key_field = ?";
+        let is_known = others.try_fold(false, |is_known, (field, key)| {
+            Attempted::Ok(
+                is_known
+                    || execute(db, sql, params![item.key, item.label, present as i64, now, memory, key, field as i64])?
+                        > 0,
+            )
+        })?;
+        new.extend((!is_known).then_some(position));
+    }
+
     // An empty list is more often an outage than the truth, and expires nothing.
     let swept_at: i64 = value(db, "SELECT swept_at FROM memories WHERE id = ?", [memory])?.unwrap_or_default();
     if !offer.items.is_empty() && now - swept_at > slack {
-        execute(
+        ledger::delete_items(
             db,
-            "DELETE FROM items WHERE memory = ? AND state = 'seen' AND listed_at < ?",
+            "memory = ? AND state = 'seen' AND listed_at < ?",
             [memory, now - offer.keep_ms - slack],
         )?;
         execute(db, "UPDATE memories SET swept_at = ? WHERE id = ?", [now, memory])?;
     }
-    Ok(unknown)
-}
-
-fn proposal_key(holder: &Holder) -> Key {
-    Key::of(&format!("{} {}", holder.run, holder.step))
-}
-
-fn propose(db: &Connection, memory: i64, holder: &Holder, proposed: &str) -> Attempted<ItemId> {
-    let sql = "INSERT INTO items (memory, key, state, run, step, listed_at, label, value) VALUES (?, ?, 'reserved', ?, ?, ?, '', ?) \
-               ON CONFLICT (memory, key) DO UPDATE SET value = excluded.value RETURNING id";
-    Ok(value(db, sql, params![memory, proposal_key(holder), holder.run, holder.step, holder.now, proposed])?
-        .unwrap_or_default())
+    Ok(new)
 }

@@ -6,7 +6,9 @@ use jiff::Timestamp;
 use rusqlite::params;
 use serde::Serialize;
 
-use super::{Attempted, Connection, Durability, Key, Row, Store, execute, insert, row, rows, value};
+use super::{
+    Attempted, Connection, Durability, Key, Row, StepOutline, Store, execute, insert, ledger, outline, row, rows, value,
+};
 use crate::clock::instant;
 use crate::failure::{Failure, Result};
 use crate::platform::shell_quote;
@@ -30,6 +32,8 @@ pub struct FlowIdentity {
     pub content: i64,
     /// The id and the kind of each step that keeps memory.
     pub memories: Vec<(String, &'static str)>,
+    /// The steps that the ledger may know, if this is the run's own flow and it has items.
+    pub outline: Option<Vec<StepOutline>>,
 }
 
 /// Some of a flow's memory.
@@ -56,7 +60,7 @@ pub struct MemorySummary {
 #[derive(Debug, Serialize)]
 pub struct OpenItem {
     pub key: String,
-    /// `reserved`, `owed`, `given_back`, `parked` or `in_doubt`; `seen`, `done` or `kept`.
+    /// `reserved`, `unfinished`, `parked` or `in_doubt`; `seen`, `done` or `kept`.
     pub state: String,
     pub run: Option<String>,
     pub since: Option<Timestamp>,
@@ -64,12 +68,6 @@ pub struct OpenItem {
 
 /// The ids of the memories in a selection, whose first three parameters are its flow, step and scope.
 const SELECTED: &str = "(SELECT id FROM memories WHERE (?1 IS NULL OR flow = ?1) AND (?2 IS NULL OR step = ?2) AND (?3 IS NULL OR scope = ?3))";
-
-impl FlowIdentity {
-    pub(super) fn remembers(&self) -> bool {
-        self.memories.iter().any(|(_, kind)| *kind == "remember")
-    }
-}
 
 impl Store {
     pub fn memories(&self, of: &Selection, with_settled: bool) -> Result<Vec<MemorySummary>> {
@@ -80,7 +78,7 @@ impl Store {
         );
         let unsettled = if with_settled { "" } else { "AND state <> 'seen'" };
         let items = format!(
-            "SELECT label, replace(state, 'returned', 'given_back'), (SELECT id FROM runs WHERE seq = run), coalesce(failing_since, listed_at) \
+            "SELECT label, state, (SELECT id FROM runs WHERE seq = run), coalesce(failing_since, listed_at) \
              FROM items WHERE memory = ?1 {unsettled} \
              UNION ALL SELECT label, iif(done, 'done', 'in_doubt'), (SELECT id FROM runs WHERE seq = run), at \
              FROM once WHERE memory = ?1 AND (NOT done OR (?2 AND part = '')) \
@@ -123,19 +121,33 @@ impl Store {
             let values = params![of.flow, of.step, scope, of.key.as_deref().map(Key::of), of.key];
             require_some(db, &of)?;
             let chosen = format!("memory IN {SELECTED} AND (?4 IS NULL OR key = ?4 OR label = ?5)");
-            let sql = format!("SELECT runs.id FROM runs WHERE seq IN (SELECT run FROM items WHERE state IN ('reserved', 'owed') AND {chosen})");
+            let sql = format!(
+                "SELECT runs.id FROM runs WHERE seq IN (SELECT run FROM items WHERE state = 'reserved' AND {chosen})"
+            );
             if let Some(run) = value::<String>(db, &sql, values)? {
                 let help = format!("let it finish, or `openclaw runs cancel {run}`");
                 return Err(Failure::usage(format!("run {run} still holds items of this memory")).help(help).into());
             }
-            let count = execute(db, &format!("DELETE FROM items WHERE {chosen}"), values)?
+            let count = ledger::delete_items(db, &chosen, values)?
                 + execute(db, &format!("DELETE FROM once WHERE {chosen}"), values)?
-                + execute(db, &format!("DELETE FROM kept WHERE memory IN {SELECTED} AND (?4 IS NULL OR name = ?5)"), values)?;
+                + execute(
+                    db,
+                    &format!("DELETE FROM kept WHERE memory IN {SELECTED} AND (?4 IS NULL OR name = ?5)"),
+                    values,
+                )?;
             match &of.key {
                 None => {
-execute(db, &format!("DELETE FROM memories WHERE id IN {SELECTED}"), params![of.flow, of.step, scope])?;
-}
-                Some(key) if count == 0 => return Err(Failure::usage(format!("there is no key `{key}`")).help("see `openclaw state list --keys`").into()),
+                    execute(
+                        db,
+                        &format!("DELETE FROM memories WHERE id IN {SELECTED}"),
+                        params![of.flow, of.step, scope],
+                    )?;
+                }
+                Some(key) if count == 0 => {
+                    return Err(Failure::usage(format!("there is no key `{key}`"))
+                        .help("see `openclaw state list --keys`")
+                        .into());
+                }
                 Some(_) => {}
             }
             Ok(count)
@@ -148,7 +160,7 @@ execute(db, &format!("DELETE FROM memories WHERE id IN {SELECTED}"), params![of.
         self.write(Durability::Synced, move |db| {
             require_some(db, &of)?;
             let sql = format!(
-                "UPDATE items SET state = 'returned', failing_since = NULL, run = NULL \
+                "UPDATE items SET state = 'unfinished', failing_since = NULL \
                  WHERE state = 'parked' AND memory IN {SELECTED} AND (?4 IS NULL OR key = ?4 OR label = ?5)"
             );
             execute(
@@ -160,10 +172,26 @@ execute(db, &format!("DELETE FROM memories WHERE id IN {SELECTED}"), params![of.
         .await
     }
 
+    /// Has `dedupe` count all that its source lists next as seen, under whatever `key` it then has.
+    pub async fn rekey(&self, of: Selection) -> Result<()> {
+        self.write(Durability::Synced, move |db| {
+            require_some(db, &of)?;
+            let sql = format!("UPDATE memories SET starts_over = TRUE WHERE kind = 'dedupe' AND id IN {SELECTED}");
+            execute(db, &sql, params![of.flow, of.step, of.scope.as_deref().map(Key::of)]).map(drop)
+        })
+        .await
+    }
+
     /// Gives the memory of a flow, or of one step, to another name. A flow's runs go with it.
     pub async fn move_memory(&self, from: Selection, to: Selection) -> Result<()> {
         self.write(Durability::Synced, move |db| {
-            require_some(db, &from)?;
+            let has_rows = match (&from.flow, &from.step, &to.step) {
+                (Some(flow), Some(old), Some(new)) if from.flow == to.flow => outline::relabel(db, flow, old, new)?,
+                _ => false,
+            };
+            if !has_rows {
+                require_some(db, &from)?;
+            }
             let sql = "SELECT new.step FROM memories AS old JOIN memories AS new USING (kind, scope) \
                        WHERE old.flow = ?1 AND (?2 IS NULL OR old.step = ?2) AND new.flow = ?3 AND new.step = coalesce(?4, old.step)";
             let values = params![from.flow, from.step, to.flow, to.step];
@@ -175,9 +203,11 @@ execute(db, &format!("DELETE FROM memories WHERE id IN {SELECTED}"), params![of.
             execute(db, "UPDATE memories SET flow = ?3, step = coalesce(?4, step) WHERE flow = ?1 AND (?2 IS NULL OR step = ?2)", values)?;
             if from.step.is_none() {
                 execute(db, "UPDATE runs SET flow = ?2 WHERE flow = ?1", [&from.flow, &to.flow])?;
+                execute(db, "UPDATE items SET flow = ?2 WHERE flow = ?1 AND state <> 'seen'", [&from.flow, &to.flow])?;
+                execute(db, "DELETE FROM outlines WHERE flow = ?2 AND flow <> ?1", [&from.flow, &to.flow])?;
                 execute(db, "DELETE FROM flows WHERE name = ?2 AND name <> ?1", [&from.flow, &to.flow])?;
                 execute(db, "UPDATE flows SET name = ?2, file = '' WHERE name = ?1", [&from.flow, &to.flow])?;
-                for table in ["schedules", "queued_slots", "passed_slots", "requests", "dismissed"] {
+                for table in ["schedules", "queued_slots", "passed_slots", "requests", "dismissed", "outlines"] {
                     let sql = format!("UPDATE {table} SET flow = ?2 WHERE flow = ?1 AND NOT EXISTS (SELECT 1 FROM {table} WHERE flow = ?2)");
                     execute(db, &sql, [&from.flow, &to.flow])?;
                 }
@@ -209,18 +239,31 @@ fn require_some(db: &Connection, of: &Selection) -> Attempted<()> {
         .ok_or_else(|| Failure::usage(format!("`{name}` has no such memory")).help("see `openclaw state list`"))?)
 }
 
-/// The memory's id, and whether it is new.
-pub(super) fn find_or_create(db: &Connection, name: &MemoryName) -> Attempted<(i64, bool)> {
+/// The memory's id, and whether it is new. Only with `may_create` is there sure to be one.
+pub(super) fn find(db: &Connection, name: &MemoryName, may_create: bool) -> Attempted<Option<(i64, bool)>> {
+    if may_create { find_or_create(db, name).map(Some) } else { Ok(id_of(db, name)?.map(|id| (id, false))) }
+}
+
+fn id_of(db: &Connection, name: &MemoryName) -> Attempted<Option<i64>> {
     let sql = "SELECT id FROM memories WHERE flow = ? AND step = ? AND kind = ? AND scope = ?";
-    if let Some(id) = value(db, sql, params![name.flow, name.step, name.kind, name.scope])? {
+    value(db, sql, params![name.flow, name.step, name.kind, name.scope])
+}
+
+pub(super) fn find_or_create(db: &Connection, name: &MemoryName) -> Attempted<(i64, bool)> {
+    if let Some(id) = id_of(db, name)? {
         return Ok((id, false));
     }
     let sql = "INSERT INTO memories (flow, step, kind, scope, label) VALUES (?, ?, ?, ?, ?)";
     Ok((insert(db, sql, params![name.flow, name.step, name.kind, name.scope, name.label])?, true))
 }
 
-/// Refuses a flow that would silently start from an empty memory, or use another file's.
+/// Refuses a flow that would silently start from an empty memory, use another file's, or not know what its steps have sent.
 pub(super) fn check_identity(db: &Connection, flow: &FlowIdentity) -> Attempted<()> {
+    check_names(db, flow)?;
+    flow.outline.iter().try_for_each(|steps| outline::reconcile(db, &flow.name, steps).map(drop))
+}
+
+fn check_names(db: &Connection, flow: &FlowIdentity) -> Attempted<()> {
     let known: Option<(String, i64)> =
         row(db, "SELECT file, content FROM flows WHERE name = ?", [&flow.name], |row| Ok((row.get(0)?, row.get(1)?)))?;
     if !flow.memories.is_empty() {
@@ -271,7 +314,7 @@ fn renamed(what: &str, old: &str, new: &str) -> Failure {
     let message = format!("the {what} `{new}` seems to be `{old}` renamed, and would start with an empty memory");
     let (old, new) = (shell_quote(old), shell_quote(new));
     Failure::usage(message)
-        .help(format!("keep the memory:\nopenclaw state move {old} {new}\nor drop it:\nopenclaw state forget {old}"))
+        .help(format!("keep the memory:\nopenclaw state move {old} {new}\nor, only if this is another job and all that it finds is to count as new:\nopenclaw state forget {old}"))
 }
 
 /// A flow with no memory may be one that had some: in this file, or in one that has gone.

@@ -2,25 +2,31 @@
 
 mod admission;
 mod attention;
+mod backlog;
 pub mod cache;
 mod compression;
 mod connection;
 mod decisions;
+mod fate;
 mod items;
+mod ledger;
 mod liveness;
 mod log;
 mod memories;
 mod once;
+mod outline;
 #[cfg(feature = "temporal")]
 mod postgres;
 mod prune;
 mod records;
 mod runs;
 mod scratch;
-mod settlement;
 mod slots;
 mod sql;
+mod step_record;
 mod steps;
+mod upgrade;
+mod values;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -33,19 +39,23 @@ use crate::failure::{Failure, Fault, Result};
 use crate::secrets::Seal;
 
 pub use admission::{Admission, Ticket};
+pub use backlog::{Backlog, Cursor, Unfinished};
 pub use decisions::Decision;
-pub use items::{Holder, Offer, Reserved};
+pub use fate::Verdict;
+pub use items::{Handout, Holder, Offer, Offered, Reserved, SealedOrigin, Wanted};
 pub use liveness::RunLock;
 pub use memories::{FlowIdentity, MemoryName, MemorySummary, OpenItem, Selection};
 pub use once::Claim;
+pub use outline::StepOutline;
 #[cfg(feature = "temporal")]
 pub use postgres::{Permit, Write};
 pub use prune::Retention;
-pub use records::{ItemId, Items, Key, OnceKey, OncePart, RunSeq, RunStatus, Stake, StepRecord, StepStatus, Trace};
+pub use records::{Effect, ItemId, Items, Key, OnceKey, Purpose, RunSeq, RunStatus, StepStatus};
 pub use runs::{Closed, Ending, NewRun, Reopened, Run, RunFilter};
-pub use settlement::{Fate, Verdict};
 pub use slots::{DueSlots, FURTHEST_AHEAD, MOST_QUEUED_SLOTS, PassedSlots};
+pub use step_record::{LedgerRow, OncePart, StepRecord, Trace};
 pub use steps::{LogLine, OpenStep, StepView};
+pub use values::Comparison;
 pub use writer::Durability;
 
 use sql::{Connection, Row, each_row, execute, insert, row, rows, value};

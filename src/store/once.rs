@@ -2,11 +2,11 @@
 
 use rusqlite::params;
 
-use super::steps::IN_DOUBT;
 use super::{
-    Attempted, Connection, Durability, Key, MemoryName, OnceKey, OncePart, RunSeq, Stake, StepRecord, StepStatus, Store,
+    Attempted, Connection, Durability, Effect, Key, MemoryName, OnceKey, OncePart, RunSeq, StepRecord, StepStatus,
+    Store,
 };
-use super::{Row, execute, memories, rows, value};
+use super::{Row, execute, memories, rows, steps, value};
 use crate::failure::Result;
 
 /// The answer to a request for a `once` key.
@@ -62,7 +62,7 @@ pub(super) fn release(db: &Connection, key: OnceKey, run: RunSeq) -> Attempted<(
 pub(super) fn part(row: &Row<'_>) -> rusqlite::Result<StepRecord> {
     Ok(StepRecord {
         status: if row.get(1)? { StepStatus::Succeeded } else { StepStatus::Sent },
-        stake: Stake::Effect,
+        effect: Effect::Irreversible,
         sent_at: row.get(2)?,
         what: row.get(3)?,
         output: row.get(4)?,
@@ -98,14 +98,6 @@ pub(super) fn follow(db: &Connection, run: RunSeq, once: &OncePart, record: &Ste
 
 /// Several runs may have met one key in doubt. Settling it in one settles it in all.
 fn clear_other_doubts(db: &Connection, once: &OncePart) -> Attempted<()> {
-    let sql = "UPDATE steps SET status = 'interrupted', sent_at = NULL, error = NULL \
-               WHERE once_key = ? AND status IN ('sent', 'in_doubt') AND once_memory = ? AND once_part = ? RETURNING run";
-    for run in rows(db, sql, params![once.key.key, once.key.memory, once.part], |row| row.get::<_, RunSeq>(0))? {
-        let sql = format!(
-            "UPDATE runs SET status = 'interrupted', error = NULL WHERE seq = ?1 AND status = 'in_doubt' \
-             AND NOT EXISTS (SELECT 1 FROM steps WHERE run = ?1 AND {IN_DOUBT})"
-        );
-        execute(db, &sql, [run])?;
-    }
-    Ok(())
+    let condition = "once_key = ? AND status IN ('sent', 'in_doubt') AND once_memory = ? AND once_part = ?";
+    steps::withdraw(db, condition, params![once.key.key, once.key.memory, once.part])
 }

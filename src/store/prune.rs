@@ -1,4 +1,4 @@
-//! Dropping old history. Memory is never touched, nor a run that is live, owed, waiting or in doubt,
+//! Dropping old history. Memory and the ledger are never touched, nor a run that is live, waiting or in doubt,
 //! nor the interrupted run of a slot or request, which the next server is to finish.
 
 use std::time::Duration;

@@ -1,17 +1,14 @@
 //! What the store holds, as plain data.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use rusqlite::ToSql;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use serde::{Deserialize, Serialize};
 
-use crate::failure::Failure;
-
 /// A run's number in the store. A later run has a higher one.
 pub type RunSeq = i64;
-/// An item that `dedupe` handed out, or a change that `diff` or `remember` proposed.
+/// An item of `dedupe`, a change that `diff` found, a cursor, or the values that `remember` proposes.
 pub type ItemId = i64;
 /// A sorted set of items, shared.
 pub type Items = Arc<[ItemId]>;
@@ -103,107 +100,47 @@ statuses! {
     }
 }
 
-/// What is at risk if a step runs twice.
+statuses! {
+    /// Why the ledger has a row for a step.
+    Purpose {
+        /// It changes the world for its items.
+        Effect = "effect",
+        /// A person is asked about its items.
+        Approval = "approval",
+        /// It is in a step's `on_failure`, and delivers nothing.
+        Report = "report",
+        /// Its result stands once something has been sent after it: a model's answer, the list of a loop.
+        Kept = "kept",
+        /// It is the `remember` that has moved a cursor on.
+        Cursor = "cursor",
+        /// It is an effect for no item, whose output the items of its run may need in a later one.
+        Run = "run",
+    }
+}
+
+/// What a step does to the world.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Stake {
-    Nothing = 0,
-    /// An effect that is safe to repeat.
-    Repeatable = 1,
-    Effect = 2,
+pub enum Effect {
+    None = 0,
+    /// It is safe to repeat.
+    Idempotent = 1,
+    Irreversible = 2,
+}
+
+impl FromSql for Effect {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        Ok(match value.as_i64()? {
+            0 => Self::None,
+            1 => Self::Idempotent,
+            _ => Self::Irreversible,
+        })
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct OnceKey {
     pub memory: i64,
     pub key: Key,
-}
-
-/// Ties a step's record to a `once` key, whose state then changes with it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct OncePart {
-    pub key: OnceKey,
-    /// The key for people to read.
-    pub label: Arc<str>,
-    /// The step's key below the step with `once`; empty for that step itself.
-    pub part: String,
-}
-
-/// The items that a step concerns.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Trace {
-    /// Those that an effect was for.
-    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
-    pub items: Items,
-    /// Those that the step, or one inside it, reserved, in the order of its output.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub created: Vec<ItemId>,
-    /// Those for which a step inside it failed.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub failed: Vec<ItemId>,
-}
-
-/// The latest state of one step, or of one item or round of it. It holds no secret.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct StepRecord {
-    pub key: String,
-    pub path: String,
-    pub kind: Cow<'static, str>,
-    pub status: StepStatus,
-    pub stake: Stake,
-    /// Counted from 1.
-    pub attempt: u32,
-    /// It failed, and `on_error: continue` let that pass.
-    pub tolerated: bool,
-    pub started_at: i64,
-    /// When the step itself committed or asked. A step that only holds one that did has none.
-    pub sent_at: Option<i64>,
-    pub ended_at: Option<i64>,
-    pub once: Option<OncePart>,
-    pub what: String,
-    pub trace: Trace,
-    pub error: Option<Failure>,
-    /// JSON, with long texts cut.
-    pub input: Option<String>,
-    /// Sealed JSON.
-    pub output: Option<String>,
-}
-
-impl StepRecord {
-    /// The path by which people know the step. A child with no name of its own goes by its parent's.
-    pub fn shown_path(&self) -> &str {
-        self.path.trim_end_matches('/')
-    }
-
-    pub fn new(key: String, path: String, kind: impl Into<Cow<'static, str>>, started_at: i64) -> Self {
-        Self {
-            key,
-            path,
-            kind: kind.into(),
-            status: StepStatus::Running,
-            stake: Stake::Nothing,
-            attempt: 1,
-            tolerated: false,
-            started_at,
-            sent_at: None,
-            ended_at: None,
-            once: None,
-            what: String::new(),
-            trace: Trace::default(),
-            error: None,
-            input: None,
-            output: None,
-        }
-    }
-
-    /// Whether this very step was sent with no known outcome.
-    pub fn is_in_doubt(&self) -> bool {
-        matches!(self.status, StepStatus::Sent | StepStatus::InDoubt) && self.sent_at.is_some()
-    }
-
-    /// Whether the step has, or may have, changed the world for its items.
-    pub fn has_touched(&self) -> bool {
-        self.stake != Stake::Nothing && (self.status == StepStatus::Succeeded || self.is_in_doubt())
-    }
 }
 
 /// A value that is stored as JSON text.

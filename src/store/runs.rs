@@ -11,18 +11,18 @@ use serde_json::Value as Json;
 use super::liveness::Locks;
 use super::records::{AsJson, json_column};
 use super::{
-    Attempted, Connection, Durability, FlowIdentity, ItemId, OpenStep, Row, RunLock, RunSeq, RunStatus, StepStatus,
-    Store, Verdict,
+    Attempted, Connection, Durability, FlowIdentity, ItemId, OpenStep, Row, RunLock, RunSeq, RunStatus, StepRecord,
+    StepStatus, Store, Verdict,
 };
-use super::{execute, memories, row, rows, settlement, steps, value};
+use super::{execute, fate, ledger, memories, row, rows, steps, value};
 use crate::clock::instant;
 use crate::failure::{Failure, Result};
 use crate::secrets::shown;
 
 pub(super) const COLUMNS: &str =
-    "seq, id, flow, file, status, owed, trigger, scheduled_at, started_at, ended_at, tolerated, error";
+    "seq, id, flow, file, status, trigger, scheduled_at, started_at, ended_at, tolerated, error";
 /// The condition of the index `runs_open`, which a query must repeat to use it.
-pub(super) const OPEN: &str = "(status IN ('running', 'in_doubt', 'waiting') OR owed)";
+pub(super) const OPEN: &str = "(status IN ('running', 'in_doubt', 'waiting'))";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Run {
@@ -38,8 +38,6 @@ pub struct Run {
     /// What started it: `manual`, `cron`, `webhook` and so on.
     pub trigger: String,
     pub file: PathBuf,
-    /// The flow's next run resumes this one first.
-    pub owed: bool,
     /// Failures that `on_error: continue` let pass.
     pub tolerated: u32,
     #[serde(serialize_with = "Failure::serialize_as_text", skip_deserializing)]
@@ -64,7 +62,10 @@ pub struct Reopened {
     pub run: Run,
     /// Items that it once had, and that are no longer its to work on.
     pub lost: HashSet<ItemId>,
-    pub holds_items: bool,
+    /// Items that it has finished.
+    pub seen: HashSet<ItemId>,
+    /// What the ledger has of the items that are still its own.
+    pub rows: Vec<StepRecord>,
 }
 
 pub struct Ending {
@@ -80,7 +81,8 @@ pub struct Ending {
 #[derive(Debug)]
 pub struct Closed {
     pub status: RunStatus,
-    pub is_owed: bool,
+    /// How many items are left for later runs.
+    pub unfinished: usize,
     /// The keys of items that were given up on.
     pub parked: Vec<String>,
     pub open: Vec<OpenStep>,
@@ -114,14 +116,13 @@ impl Store {
         .await
     }
 
-    /// Takes the lock of a run that has stopped. With `retake`, and after an interruption, it also gets
-    /// the items that it gave back and that no other run has taken.
-    pub async fn reopen(&self, seq: RunSeq, flows: Vec<FlowIdentity>, retake: bool, now: i64) -> Result<Reopened> {
+    /// Takes the lock of a run that has stopped, and those of its unfinished items that no other run has now.
+    pub async fn reopen(&self, seq: RunSeq, flows: Vec<FlowIdentity>, now: i64) -> Result<Reopened> {
         let locks = self.locks();
         self.write(Durability::Committed, move |db| {
             reap(db, &locks, now)?;
             let run = by_seq(db, seq)?;
-            if run.status == RunStatus::Cancelled || (run.status == RunStatus::Succeeded && !run.owed) {
+            if matches!(run.status, RunStatus::Cancelled | RunStatus::Succeeded) {
                 return Err(Failure::usage(format!(
                     "run {} has ended as {}, so there is nothing to resume",
                     run.id,
@@ -131,26 +132,25 @@ impl Store {
             }
             flows.iter().try_for_each(|flow| memories::check_identity(db, flow))?;
             let lock = take_lock(&locks, &run)?;
-            if retake || run.status == RunStatus::Interrupted {
-                execute(
-                    db,
-                    "UPDATE items SET state = 'reserved' WHERE run = ? AND state <> 'seen' AND state IN ('returned', 'parked')",
-                    [seq],
-                )?;
-            }
-            let mut lost = HashSet::new();
-            for item in
-                steps::matching(db, seq, "trace LIKE '%created%'")?.into_iter().flat_map(|record| record.trace.created)
-            {
-                let sql = "SELECT 1 FROM items WHERE id = ? AND run = ? AND state IN ('reserved', 'owed', 'seen')";
-                if value::<bool>(db, sql, [item, seq])?.is_none() {
-                    lost.insert(item);
+            let sql = "UPDATE items SET state = 'reserved' WHERE run = ? AND state <> 'seen' AND state IN ('unfinished', 'parked')";
+            execute(db, sql, [seq])?;
+            let (mut lost, mut seen, mut own) = (HashSet::new(), HashSet::new(), Vec::new());
+            for record in steps::matching(db, seq, "trace LIKE '%created%'")? {
+                for item in record.trace.created {
+                    let sql = "UPDATE items SET state = 'reserved', run = ?, step = ? WHERE id = ? AND state = 'unfinished'";
+                    execute(db, sql, params![seq, record.key, item])?;
+                    match value(db, "SELECT state = 'seen' FROM items WHERE id = ? AND run = ?", [item, seq])? {
+                        Some(is_seen) => {
+                            own.push(item);
+                            seen.extend(Some(item).filter(|_| is_seen));
+                        }
+                        None => drop(lost.insert(item)),
+                    }
                 }
             }
-            let sql = "SELECT 1 FROM items WHERE run = ? AND state <> 'seen' AND state IN ('reserved', 'owed')";
-            let holds_items = value::<bool>(db, sql, [seq])?.is_some();
+            let rows = ledger::reopen(db, &own)?;
             execute(db, "UPDATE runs SET status = 'running', ended_at = NULL, error = NULL WHERE seq = ?", [seq])?;
-            Ok(Reopened { lock, run, lost, holds_items })
+            Ok(Reopened { lock, run, lost, seen, rows })
         })
         .await
     }
@@ -177,26 +177,6 @@ impl Store {
             return Ok(());
         }
         self.write(Durability::Committed, move |db| reap(db, &locks, now)).await
-    }
-
-    /// The runs of a flow to resume before it does new work, oldest first.
-    pub async fn owed_runs(&self, flow: &str) -> Result<Vec<Run>> {
-        let flow = flow.to_owned();
-        let sql = format!(
-            "SELECT {COLUMNS} FROM runs WHERE {OPEN} AND flow = ? AND owed AND status NOT IN ('running', 'waiting') ORDER BY seq"
-        );
-        self.write(Durability::Committed, move |db| rows(db, &sql, [flow], run_from)).await
-    }
-
-    /// A stopped run of the flow that did effects and did not reach `remember`. A new run would read the
-    /// same `memory`, and nothing else stands between it and the same effects.
-    pub fn unremembered_run(&self, flow: &str) -> Result<Option<String>> {
-        let sql = format!(
-            "SELECT id FROM runs WHERE {OPEN} AND flow = ? AND owed AND remembers AND status <> 'running' \
-             AND NOT EXISTS (SELECT 1 FROM items JOIN memories ON memories.id = memory WHERE run = seq AND state <> 'seen' AND kind = 'remember') \
-             AND EXISTS (SELECT 1 FROM steps WHERE run = seq AND stake = 2 AND once_key IS NULL AND trace IS NULL AND steps.status IN ('succeeded', 'sent', 'in_doubt'))"
-        );
-        self.read(|db| value(db, &sql, [flow]))
     }
 
     /// Newest first.
@@ -246,21 +226,12 @@ impl Store {
 }
 
 pub(super) fn insert(db: &Connection, locks: &Locks, new: &NewRun) -> Attempted<(Run, RunLock)> {
-    let remembers = new.flows.iter().any(FlowIdentity::remembers);
     let sql = format!(
-        "INSERT INTO runs (id, flow, file, status, remembers, trigger, scheduled_at, started_at, given) \
-         VALUES (?, ?, ?, 'running', ?, ?, ?, ?, ?) RETURNING {COLUMNS}"
+        "INSERT INTO runs (id, flow, file, status, trigger, scheduled_at, started_at, given) \
+         VALUES (?, ?, ?, 'running', ?, ?, ?, ?) RETURNING {COLUMNS}"
     );
-    let values = params![
-        new.id,
-        new.flows[0].name,
-        new.flows[0].file,
-        remembers,
-        new.trigger,
-        new.scheduled_at,
-        new.now,
-        new.given
-    ];
+    let values =
+        params![new.id, new.flows[0].name, new.flows[0].file, new.trigger, new.scheduled_at, new.now, new.given];
     let run = row(db, &sql, values, run_from)?.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
     let lock = take_lock(locks, &run)?;
     Ok((run, lock))
@@ -308,28 +279,24 @@ pub(super) fn close(db: &Connection, locks: &Locks, run: RunSeq, ending: Ending)
     {
         status = RunStatus::InDoubt;
     }
-    let settled = settlement::settle(db, run, status, ending.verdict, ending.now)?;
-    let sql = "UPDATE runs SET status = ?, owed = ?, ended_at = ?, tolerated = ?, error = ?, outputs = ? WHERE seq = ?";
+    // A run that asks a person stays open, whatever else has failed in it.
+    if status == RunStatus::Failed && ending.verdict.is_paused {
+        status = RunStatus::Waiting;
+    }
+    let sql = "UPDATE runs SET status = ?, ended_at = ?, tolerated = ?, error = ?, outputs = ? WHERE seq = ?";
     execute(
         db,
         sql,
-        params![
-            status,
-            settled.is_owed,
-            ending.now,
-            ending.tolerated,
-            ending.error.as_ref().map(AsJson),
-            ending.outputs,
-            run
-        ],
+        params![status, ending.now, ending.tolerated, ending.error.as_ref().map(AsJson), ending.outputs, run],
     )?;
+    let settled = fate::settle(db, run, status, &ending.verdict, ending.now)?;
     execute(db, "DELETE FROM holds WHERE run = ?", [run])?;
     if status == RunStatus::Succeeded {
         let sql = "UPDATE flows SET last_success_at = max(coalesce(last_success_at, 0), started_at) FROM runs WHERE seq = ? AND name = flow";
         execute(db, sql, [run])?;
     }
     locks.remove(run);
-    Ok(Closed { status, is_owed: settled.is_owed, parked: settled.parked, open })
+    Ok(Closed { status, unfinished: settled.unfinished, parked: settled.parked, open })
 }
 
 pub(super) fn run_from(row: &Row<'_>) -> rusqlite::Result<Run> {
@@ -339,12 +306,11 @@ pub(super) fn run_from(row: &Row<'_>) -> rusqlite::Result<Run> {
         flow: row.get(2)?,
         file: row.get::<_, String>(3)?.into(),
         status: row.get(4)?,
-        owed: row.get(5)?,
-        trigger: row.get(6)?,
-        scheduled_at: row.get::<_, Option<i64>>(7)?.map(instant),
-        started_at: instant(row.get(8)?),
-        ended_at: row.get::<_, Option<i64>>(9)?.map(instant),
-        tolerated: row.get(10)?,
+        trigger: row.get(5)?,
+        scheduled_at: row.get::<_, Option<i64>>(6)?.map(instant),
+        started_at: instant(row.get(7)?),
+        ended_at: row.get::<_, Option<i64>>(8)?.map(instant),
+        tolerated: row.get(9)?,
         error: json_column(row, "error")?,
     })
 }

@@ -11,7 +11,16 @@ use crate::failure::{Failure, Fault, Result};
 const COPY_MEMORY: &str = "
     INSERT INTO flows SELECT * FROM real.flows;
     INSERT INTO memories SELECT * FROM real.memories;
-    INSERT INTO sqlite_sequence SELECT * FROM real.sqlite_sequence WHERE name = 'runs';";
+    INSERT INTO outlines SELECT * FROM real.outlines;
+    INSERT INTO origins SELECT * FROM real.origins;
+    INSERT INTO members SELECT * FROM real.members;
+    INSERT INTO feeds SELECT * FROM real.feeds;
+    INSERT INTO sqlite_sequence SELECT * FROM real.sqlite_sequence WHERE name IN ('runs', 'items');";
+/// Items that another run holds stay with it.
+const COPY_LEDGER: &str = "
+    UPDATE items SET state = 'parked' WHERE state = 'reserved';
+    INSERT INTO ledger SELECT * FROM real.ledger WHERE subject IN (SELECT id FROM items WHERE state <> 'seen'
+        UNION SELECT subject FROM members JOIN items ON id BETWEEN first AND last WHERE state <> 'seen' UNION SELECT context FROM origins);";
 const COPY_KEYS: [&str; 3] = ["items", "kept", "once"];
 
 impl Store {
@@ -25,7 +34,7 @@ impl Store {
             std::fs::copy(from.join("seal.key"), to.join("seal.key")).map_err(unusable)?;
         }
         let copy_rows = || {
-            let db = rusqlite::Connection::open(database(to))?;
+            let db = super::connection::connect(&database(to))?;
             db.execute("ATTACH ? AS real", [database(from).to_string_lossy()])?;
             db.execute_batch(&format!("PRAGMA synchronous = OFF; BEGIN; {COPY_MEMORY}"))?;
             for (table, flow) in COPY_KEYS.into_iter().flat_map(|table| flows.iter().map(move |flow| (table, flow))) {
@@ -34,7 +43,7 @@ impl Store {
                 );
                 db.execute(&sql, [flow])?;
             }
-            db.execute_batch("COMMIT")
+            db.execute_batch(&format!("{COPY_LEDGER} COMMIT"))
         };
         copy_rows().map_err(unusable)?;
         Ok((copy, folder))

@@ -8,23 +8,24 @@ use serde_json::Value as Json;
 use super::compression::{StoredOutput, compressed};
 use super::records::{AsJson, json_column};
 use super::{
-    Attempted, Connection, Durability, OnceKey, OncePart, Row, Run, RunSeq, RunStatus, Stake, StepRecord, StepStatus,
-    Store, Trace,
+    Attempted, Connection, Durability, Effect, LedgerRow, OnceKey, OncePart, Purpose, Row, Run, RunSeq, RunStatus,
+    StepRecord, StepStatus, Store, Trace,
 };
-use super::{each_row, execute, once, row, rows, writer};
+use super::{each_row, execute, ledger, once, row, rows, writer};
 use crate::clock::instant;
 use crate::failure::{Failure, Result};
 use crate::secrets::shown;
 
 /// Every column but the two large ones.
-pub(super) const BRIEF: &str = "rowid, key, path, kind, status, stake, attempt, tolerated, started_at, sent_at, ended_at, \
-                     once_memory, once_key, once_part, what, trace, error";
+pub(super) const BRIEF: &str = "rowid, key, path, kind, status, effect, attempt, tolerated, started_at, sent_at, ended_at, \
+                     once_memory, once_key, once_part, what, trace, error, \
+                     paused_at, asked_at, ledger_subject, ledger_step, ledger_part";
 /// A run's rows as they lie in the file. In the order of their keys, each would be on another page.
 pub(super) const OF_RUN: &str = "rowid IN (SELECT rowid FROM steps WHERE run = ?)";
 /// Rows that wait for `runs resolve`.
-pub(super) const IN_DOUBT: &str = "status IN ('sent', 'in_doubt') AND stake = 2 AND sent_at IS NOT NULL";
+pub(super) const IN_DOUBT: &str = "status IN ('sent', 'in_doubt') AND effect = 2 AND sent_at IS NOT NULL";
 /// Rows that wait for `runs approve`.
-pub(super) const ASKING: &str = "status = 'waiting' AND sent_at IS NOT NULL";
+pub(super) const ASKING: &str = "status = 'waiting' AND asked_at IS NOT NULL";
 
 /// A step as people see it.
 #[derive(Debug, Serialize)]
@@ -116,7 +117,7 @@ impl Store {
 
     /// The records of a run's effects, without outputs.
     pub fn effects(&self, run: RunSeq) -> Result<Vec<StepRecord>> {
-        self.read(|db| matching(db, run, "stake > 0"))
+        self.read(|db| matching(db, run, "effect > 0"))
     }
 
     /// The steps that changed after `since`, in the order of their changes, without inputs and outputs.
@@ -174,14 +175,42 @@ pub(super) fn save(db: &Connection, run: RunSeq, record: &StepRecord) -> Attempt
 }
 
 fn save_with_output(db: &Connection, run: RunSeq, record: &StepRecord, output: &dyn ToSql) -> Attempted<()> {
+    save_row(db, run, record, output)?;
+    record.ledger.as_ref().map_or(Ok(()), |row| ledger::follow(db, run, row, record, output))
+}
+
+/// Saves a person's decision about a record that was read back.
+pub(super) fn save_decided(db: &Connection, run: RunSeq, record: &StepRecord) -> Attempted<()> {
+    save_row(db, run, record, &record.output)?;
+    record.ledger.as_ref().map_or(Ok(()), |row| ledger::amend(db, row, record))
+}
+
+/// Closes the open records that meet an SQL condition, because another record has settled what they ask.
+pub(super) fn withdraw(db: &Connection, condition: &str, params: impl rusqlite::Params) -> Attempted<()> {
+    let sql = format!(
+        "UPDATE steps SET status = 'interrupted', sent_at = NULL, asked_at = NULL, error = NULL WHERE {condition} RETURNING run"
+    );
+    for run in rows(db, &sql, params, |row| row.get::<_, RunSeq>(0))? {
+        let sql = format!(
+            "UPDATE runs SET status = 'interrupted', error = NULL WHERE seq = ?1 AND status IN ('in_doubt', 'waiting') \
+             AND NOT EXISTS (SELECT 1 FROM steps WHERE run = ?1 AND (({IN_DOUBT}) OR ({ASKING})))"
+        );
+        execute(db, &sql, [run])?;
+    }
+    Ok(())
+}
+
+fn save_row(db: &Connection, run: RunSeq, record: &StepRecord, output: &dyn ToSql) -> Attempted<()> {
     let once = record.once.as_ref();
+    // The run's own record is what counts for an effect that is for no item.
+    let row = record.ledger.as_ref().filter(|row| row.purpose != Purpose::Run);
     let values = params![
         run,
         record.key,
         record.path,
         record.kind,
         record.status,
-        record.stake as u8,
+        record.effect as u8,
         record.attempt,
         record.tolerated,
         record.started_at,
@@ -195,12 +224,16 @@ fn save_with_output(db: &Connection, run: RunSeq, record: &StepRecord, output: &
         record.error.as_ref().map(AsJson),
         record.input,
         output,
+        record.paused_at,
+        record.asked_at,
+        row.map(|row| row.subject),
+        row.map(|row| &row.step),
+        row.map(|row| &row.part),
     ];
-    execute(
-        db,
-        "INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        values,
-    )?;
+    let sql = "INSERT OR REPLACE INTO steps (run, key, path, kind, status, effect, attempt, tolerated, started_at, sent_at, ended_at, \
+               once_memory, once_key, once_part, what, trace, error, input, output, paused_at, asked_at, ledger_subject, ledger_step, ledger_part) \
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    execute(db, sql, values)?;
     once.map_or(Ok(()), |once| once::follow(db, run, once, record))
 }
 
@@ -212,7 +245,7 @@ pub(super) fn matching(db: &Connection, run: RunSeq, condition: &str) -> Attempt
 
 pub(super) fn open(db: &Connection, run: RunSeq) -> Attempted<Vec<OpenStep>> {
     let open = |record: StepRecord| {
-        let since = instant(record.sent_at.unwrap_or_default());
+        let since = instant(record.sent_at.or(record.asked_at).unwrap_or_default());
         match record.error {
             Some(question) if record.status == StepStatus::Waiting => {
                 OpenStep { path: record.path, status: record.status, what: question.message.clone(), since }
@@ -229,10 +262,10 @@ pub(super) fn whole_columns() -> String {
 }
 
 pub(super) fn whole(row: &Row<'_>) -> rusqlite::Result<StepRecord> {
-    Ok(StepRecord { input: row.get(17)?, output: output_at(row, 18)?, ..brief(row)? })
+    Ok(StepRecord { input: row.get(22)?, output: output_at(row, 23)?, ..brief(row)? })
 }
 
-fn output_at(row: &Row<'_>, column: usize) -> rusqlite::Result<Option<String>> {
+pub(super) fn output_at(row: &Row<'_>, column: usize) -> rusqlite::Result<Option<String>> {
     Ok(row.get::<_, Option<StoredOutput>>(column)?.map(|stored| stored.0))
 }
 
@@ -243,13 +276,16 @@ pub(super) fn brief(row: &Row<'_>) -> rusqlite::Result<StepRecord> {
         }
         _ => None,
     };
+    let ledger = match (row.get(19)?, row.get(20)?, row.get(21)?) {
+        (Some(subject), Some(step), Some(part)) => Some(Box::new(LedgerRow::new(subject, step, part, Purpose::Effect))),
+        _ => None,
+    };
     Ok(StepRecord {
+        ledger,
+        paused_at: row.get(17)?,
+        asked_at: row.get(18)?,
         status: row.get(4)?,
-        stake: match row.get(5)? {
-            0 => Stake::Nothing,
-            1 => Stake::Repeatable,
-            _ => Stake::Effect,
-        },
+        effect: row.get(5)?,
         attempt: row.get(6)?,
         tolerated: row.get(7)?,
         sent_at: row.get(9)?,
@@ -267,7 +303,7 @@ fn view(row: &Row<'_>, run: &Run) -> rusqlite::Result<StepView> {
     let json = |text: Option<String>| text.and_then(|text| shown(&text).ok());
     let status = match record.status {
         StepStatus::Sent | StepStatus::Running if run.status == RunStatus::Running => StepStatus::Running,
-        StepStatus::Sent if record.stake == Stake::Effect => StepStatus::InDoubt,
+        StepStatus::Sent if record.effect == Effect::Irreversible => StepStatus::InDoubt,
         StepStatus::Sent | StepStatus::Running => StepStatus::Interrupted,
         other => other,
     };
@@ -282,7 +318,7 @@ fn view(row: &Row<'_>, run: &Run) -> rusqlite::Result<StepView> {
         started_at: instant(record.started_at),
         ended_at: record.ended_at.map(instant),
         error: record.error,
-        input: json(row.get(17)?),
-        output: json(output_at(row, 18)?),
+        input: json(row.get(22)?),
+        output: json(output_at(row, 23)?),
     })
 }

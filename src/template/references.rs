@@ -26,6 +26,11 @@ pub struct Reference {
     pub only_counted: bool,
     /// It is followed by a `-` with no space, as a hyphenated id would be.
     pub before_hyphen: bool,
+    /// If it is a list of which only a part is taken, by a slice, an index or `first`: how many elements
+    /// from its start are sure to be in that part.
+    pub cut_to: Option<usize>,
+    /// It is tested for being false or null: it follows `not`, or is followed by `is none`.
+    pub is_negated: bool,
 }
 
 /// A filter or a test.
@@ -87,7 +92,7 @@ impl References {
                 }
                 _ if matches!(token(at + 1), Some(Token::Assign)) => {}
                 _ if undeclared.contains(name) || ALWAYS_OUTSIDE.contains(&name) => {
-                    found.paths.push(path(name, &tokens[at..]))
+                    found.paths.push(path(name, &tokens[..at], &tokens[at..]))
                 }
                 _ => {}
             }
@@ -118,7 +123,7 @@ impl References {
     }
 }
 
-fn path(root: &str, tokens: &[(Token<'_>, Range<usize>)]) -> Reference {
+fn path(root: &str, before: &[(Token<'_>, Range<usize>)], tokens: &[(Token<'_>, Range<usize>)]) -> Reference {
     let mut parts = vec![root.to_owned()];
     let mut range = tokens[0].1.clone();
     let mut rest = &tokens[1..];
@@ -146,10 +151,88 @@ fn path(root: &str, tokens: &[(Token<'_>, Range<usize>)]) -> Reference {
     );
     let before_hyphen = matches!(rest, [(Token::Minus, at), ..] if at.start == range.end);
     let only_counted = matches!(rest, [(Token::Pipe, _), (Token::Ident("length" | "count"), _), ..]);
-    Reference { parts, range, optional, only_counted, before_hyphen }
+    let follows_not =
+        matches!(before.iter().rfind(|(token, _)| !matches!(token, Token::ParenOpen)), Some((Token::Ident("not"), _)));
+    let is_none = matches!(rest, [(Token::Ident("is") | Token::Eq, _), (Token::Ident("none"), _), ..]);
+    let index = parts.get(2).filter(|_| root == "steps").and_then(|part| part.parse::<usize>().ok());
+    let cut_to = index.map(|index| usize::from(index == 0)).or_else(|| cut(rest));
+    Reference { parts, range, optional, only_counted, before_hyphen, cut_to, is_negated: follows_not != is_none }
+}
+
+/// See [`Reference::cut_to`]. It follows the filters that keep a list a list.
+fn cut(mut rest: &[(Token<'_>, Range<usize>)]) -> Option<usize> {
+    const TAKING_ONE: [&str; 5] = ["first", "last", "min", "max", "random"];
+    const KEEPING: [&str; 11] = [
+        "list",
+        "sort",
+        "reverse",
+        "map",
+        "select",
+        "selectattr",
+        "reject",
+        "rejectattr",
+        "unique",
+        "default",
+        "batch",
+    ];
+    loop {
+        rest = match rest {
+            [(Token::ParenClose, _), tail @ ..] => tail,
+            [(Token::Pipe, _), (Token::Ident(name), _), ..] if TAKING_ONE.contains(name) => return Some(1),
+            [(Token::Pipe, _), (Token::Ident(name), _), tail @ ..] if KEEPING.contains(name) => after_arguments(tail),
+            [
+                (Token::BracketOpen, _),
+                (Token::Colon, _),
+                (Token::Colon, _),
+                (Token::Minus, _),
+                (Token::Int(1), _),
+                _,
+                tail @ ..,
+            ] => tail,
+            [(Token::BracketOpen, _), (Token::Colon, _), (Token::Int(count), _), (Token::BracketClose, _), ..]
+            | [
+                (Token::BracketOpen, _),
+                (Token::Int(0), _),
+                (Token::Colon, _),
+                (Token::Int(count), _),
+                (Token::BracketClose, _),
+                ..,
+            ] => {
+                return Some(*count as usize);
+            }
+            [(Token::BracketOpen, _), (Token::Int(0), _), (Token::BracketClose, _), ..] => return Some(1),
+            [(Token::BracketOpen, _), ..] => return Some(0),
+            _ => return None,
+        };
+    }
+}
+
+fn after_arguments<'t, 's>(tokens: &'t [(Token<'s>, Range<usize>)]) -> &'t [(Token<'s>, Range<usize>)] {
+    let mut depth = 0;
+    for (at, (token, _)) in tokens.iter().enumerate() {
+        match token {
+            Token::ParenOpen => depth += 1,
+            _ if depth == 0 => return &tokens[at..],
+            Token::ParenClose if depth == 1 => return &tokens[at + 1..],
+            Token::ParenClose => depth -= 1,
+            _ => {}
+        }
+    }
+    &[]
 }
 
 impl Reference {
+    /// The id, if it starts with `steps.ID` or `errors.ID`.
+    pub fn step(&self) -> Option<&str> {
+        self.parts.get(1).filter(|_| matches!(self.parts[0].as_str(), "steps" | "errors")).map(String::as_str)
+    }
+
+    /// What it takes its value from: a step, an input, or another name such as `item`.
+    pub fn head(&self) -> String {
+        let is_family = matches!(self.parts[0].as_str(), "steps" | "errors" | "inputs");
+        self.parts[..if is_family { self.parts.len().min(2) } else { 1 }].join(".")
+    }
+
     /// The value at this path, or the last one on the way and the number of parts that led to it.
     pub(super) fn follow(&self, scope: &Scope) -> Result<Value, (Value, usize)> {
         let mut value = scope.get(&self.parts[0]).ok_or((Value::UNDEFINED, 0))?;

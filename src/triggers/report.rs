@@ -13,16 +13,11 @@ struct Reporter(Arc<Service>);
 
 impl Observer for Reporter {
     fn notice(&self, progress: Progress<'_>) {
-        match progress {
-            Progress::RunBegan { run, resumed } => {
-                let slot = run.scheduled_at.map(|slot| format!(" for {slot}")).unwrap_or_default();
-                let verb = if resumed { "resumed".into() } else { format!("started by {}", run.trigger) };
-                let event = Event::new(Level::Info, "run_started", format!("run {} {verb}{slot}", run.id));
-                self.0.log(event.flow(&run.flow).run(&run.id, RunStatus::Running));
-            }
-            Progress::OwedRunEnded { result: Ok(summary), .. } => self.0.report_ending(summary),
-            Progress::OwedRunEnded { run, result: Err(failure) } => self.0.log(not_resumed(run, failure)),
-            _ => {}
+        if let Progress::RunBegan { run, resumed } = progress {
+            let slot = run.scheduled_at.map(|slot| format!(" for {slot}")).unwrap_or_default();
+            let verb = if resumed { "resumed".into() } else { format!("started by {}", run.trigger) };
+            let event = Event::new(Level::Info, "run_started", format!("run {} {verb}{slot}", run.id));
+            self.0.log(event.flow(&run.flow).run(&run.id, RunStatus::Running));
         }
     }
 }
@@ -38,10 +33,13 @@ impl Service {
     }
 
     pub(super) fn report_ending(&self, summary: &Summary) {
-        let Summary { run, flow, status, error, open, parked, tolerated, outputs, .. } = summary;
+        let Summary { run, flow, status, error, open, parked, unfinished, tolerated, outputs, .. } = summary;
         let mut text = describe(run, *status, error.as_ref(), open);
         if *tolerated > 0 {
             text += &format!("\nfailures let pass: {tolerated}");
+        }
+        if *unfinished > 0 {
+            text += &format!("\nitems left for the next run: {unfinished}");
         }
         if !parked.is_empty() {
             text += &pasteable(format!("\nitems parked: {}; see `openclaw state list`", parked.len()));

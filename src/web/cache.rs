@@ -16,7 +16,11 @@ pub struct Key(pub [u8; 32]);
 
 impl Key {
     pub fn of(parts: &Json) -> Self {
-        let text = format!("{} {parts}", env!("CARGO_PKG_VERSION"));
+        Self::of_release(env!("CARGO_PKG_VERSION"), parts)
+    }
+
+    pub fn of_release(version: &str, parts: &Json) -> Self {
+        let text = format!("{version} {parts}");
         Self(digest(&SHA256, text.as_bytes()).as_ref().try_into().expect("SHA-256 gives 32 bytes"))
     }
 }

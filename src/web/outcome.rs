@@ -7,15 +7,19 @@ use reqwest::StatusCode;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use url::Url;
 
-use crate::failure::{Failure, Fault};
+use crate::failure::{Failure, Fault, Trouble};
 
-/// An answer whose status is a failure. Only a first answer of 4xx or 503 shows that nothing happened.
+/// An answer whose status is a failure. Only a first answer of 4xx shows that nothing happened, or a 503 that says
+/// when to come back: gateways send a bare one after they have passed the request on.
 pub fn of_status(status: StatusCode, headers: &HeaderMap, redirected: bool, message: String) -> Failure {
     let code = status.as_u16();
     let passing = matches!(code, 408 | 425 | 429 | 500 | 502..=504 | 507 | 509 | 520..=524 | 529);
     let mut failure = Failure::new(if passing { Fault::Passing } else { Fault::Lasting }, message);
-    failure.not_done = !redirected && (status.is_client_error() || code == 503);
-    failure.retry_after(retry_after(headers))
+    let wait = retry_after(headers);
+    let is_busy = code == 429 || (code == 503 && wait.is_some());
+    failure.not_done = !redirected && (status.is_client_error() || is_busy);
+    failure.trouble = if is_busy { Some(Trouble::Busy) } else { status.is_server_error().then_some(Trouble::Broken) };
+    failure.retry_after(wait)
 }
 
 /// A request that got no answer. Only a connection that was never made shows that nothing happened.
@@ -35,7 +39,7 @@ pub fn of_error(error: &reqwest::Error, url: &Url, proxy: Option<&Url>) -> Failu
         None => authority(url),
     };
     let fault = if cause.contains("certificate") { Fault::Lasting } else { Fault::Passing };
-    Failure::new(fault, format!("cannot connect to {peer}: {cause}")).not_done()
+    Failure::new(fault, format!("cannot connect to {peer}: {cause}")).caused_by(Trouble::NoConnection).not_done()
 }
 
 /// An answer whose body could not be read to its end.

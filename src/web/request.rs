@@ -224,6 +224,12 @@ pub fn without_nulls(mut fields: Json) -> Json {
     fields
 }
 
+/// The same address with `https` for `http`, or the other way round.
+pub fn with_other_scheme(address: &str) -> Option<String> {
+    let secure = || address.strip_prefix("http://").map(|rest| format!("https://{rest}"));
+    address.strip_prefix("https://").map(|rest| format!("http://{rest}")).or_else(secure)
+}
+
 /// The media type that a file's extension suggests.
 pub fn type_of_file(path: &Path) -> &'static str {
     mime_guess::from_path(path).first_raw().unwrap_or("application/octet-stream")

@@ -46,7 +46,7 @@ pub struct AnswerArgs {
 
 pub async fn resume(driver: &Driver, id: &str, flags: &RunFlags) -> Result<Exit> {
     let run = driver.store.run(id)?;
-    if run.status != RunStatus::Succeeded || run.owed {
+    if run.status != RunStatus::Succeeded {
         return foreground::run(flags, async |controls| driver.resume(&run, controls).await).await;
     }
     output::note(format_args!("run {} has already succeeded", run.id));

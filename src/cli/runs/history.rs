@@ -101,7 +101,7 @@ fn remark(run: &Run) -> String {
         run.error.as_ref().map(|error| error.message.lines().next().unwrap_or_default().chars().take(80).collect());
     let tolerated =
         (run.tolerated > 0).then(|| summary::count(run.tolerated as usize, "failure let pass", "failures let pass"));
-    [run.owed.then(|| "owed".to_owned()), tolerated, error].into_iter().flatten().collect::<Vec<_>>().join("; ")
+    [tolerated, error].into_iter().flatten().collect::<Vec<_>>().join("; ")
 }
 
 fn took(started_at: Timestamp, ended_at: Option<Timestamp>) -> Option<Duration> {

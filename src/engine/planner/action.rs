@@ -3,14 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::frame::{Frame, Replay};
-use super::lineage::{Element, List, sorted, union};
-use super::{Earlier, End, Port, Report, Tally, tries};
-use crate::failure::{Failure, Fault, Result};
+use serde_json::Value as Json;
+
+use super::frame::{Frame, Replay, Verifier};
+use super::lineage::{Element, List, sorted, union, without};
+use super::{Cautions, Command, Earlier, End, Origin, Port, Report, Tally, Turn, sent_values, tries};
+use crate::failure::{Failure, Fault, Result, Trouble};
 use crate::flow::{Action, Body, MemoryKind, Node};
 use crate::steps::{Role, Session};
-use crate::store::{ItemId, StepRecord, StepStatus, Trace};
-use crate::template::Value;
+use crate::store::{ItemId, Purpose, StepRecord, StepStatus, Trace, Wanted};
+use crate::template::{self, Value};
 
 /// An attempt for the driver to make.
 pub struct Task {
@@ -24,6 +26,9 @@ pub struct Task {
     pub first_started: Option<i64>,
     /// The step's record at the time that a person approved it.
     pub approved: Option<Arc<Earlier>>,
+    pub cautions: Cautions,
+    /// What to keep with its intent, for `verify` or for a repeat.
+    pub sent_values: Option<Json>,
 }
 
 /// What came of an attempt.
@@ -33,6 +38,8 @@ pub struct Outcome {
     pub record: StepRecord,
     /// What the step and those inside it did with items.
     pub tally: Tally,
+    /// The server that it was for, or nothing.
+    pub host: String,
 }
 
 impl Task {
@@ -46,8 +53,42 @@ impl Task {
         &self.frame.intents
     }
 
-    /// A session's steps start over, except for effects with records of their own. Doubt among them is
-    /// the holder's to settle, so they inherit nothing that would settle it.
+    pub fn is_for_items(&self) -> bool {
+        !self.frame.concern.subjects.is_empty()
+    }
+
+    pub fn turn(&self) -> Turn {
+        self.frame.pass.turn
+    }
+
+    pub fn wanted(&self) -> &Arc<Wanted> {
+        &self.frame.pass.wanted
+    }
+
+    pub fn cursor(&self) -> Option<ItemId> {
+        self.frame.pass.cursor
+    }
+
+    /// What the items that this step finds come with, and the ledger's subject for that. None if a pass for
+    /// those items alone could not get here, because it would have to submit something on the way.
+    pub fn origin(&self) -> Option<(Origin, i64)> {
+        let (pass, concern) = (&self.frame.pass, &self.frame.concern);
+        let origin = pass.origin.as_ref().filter(|_| !concern.is_in_effect)?;
+        Some((Origin { loops: concern.loops.clone(), memory: None, ..origin.clone() }, pass.context))
+    }
+
+    /// The keys of the loop elements around it.
+    pub fn place(&self) -> String {
+        self.frame.concern.loops.iter().map(|(key, _)| format!("[{key}]")).collect()
+    }
+
+    /// If it writes a file again only for the steps below it: the subject and the time of the first writing.
+    pub fn written_before(&self) -> Option<(i64, i64)> {
+        self.frame.concern.again.flatten().filter(|_| self.action().role == Role::Idempotent)
+    }
+
+    /// A session's steps start over, except for effects with records of their own. Doubt among them is the
+    /// holder's to settle, or that of the loop element or `once` step that answers for it.
     pub(super) fn frame_for_session(
         &self,
         name: &str,
@@ -55,14 +96,21 @@ impl Task {
         deadline: Option<Duration>,
         now: i64,
     ) -> Frame {
-        let frame = if name.is_empty() { self.frame.clone() } else { self.frame.below(&format!(":{name}"), name) };
+        let mut frame = if name.is_empty() { self.frame.clone() } else { self.frame.below(&format!(":{name}"), name) };
+        if frame.pass.has_items {
+            let concern = frame.concern_mut();
+            (concern.is_in_effect, concern.is_needed) = (concern.is_in_effect || self.node.is_effect, true);
+            concern.commits_as_one |= self.frame.idempotent || !name.is_empty() || !self.node.is_effect;
+        }
+        let verifier =
+            frame.verifier.as_deref().map(|verifier| Arc::new(Verifier { is_for_session: true, ..verifier.clone() }));
         let replay = frame.replay.min(Replay::Effects);
         Frame {
             session: Some(session),
             replay,
             may_recur: true,
             idempotent: false,
-            verifier: None,
+            verifier,
             intents: Vec::new(),
             ..frame
         }
@@ -72,110 +120,198 @@ impl Task {
     /// A child that has finished is never run again, since its parent may have acted on its result.
     pub(super) fn frame_for_call(&self, deadline: Option<Duration>, now: i64) -> Frame {
         let replay = if self.frame.replay == Replay::Nothing { Replay::Nothing } else { Replay::Everything };
-        Frame { replay, changed: false, may_recur: true, ..self.frame.clone() }.limited_to(deadline, now)
+        let mut frame = Frame { replay, changed: false, may_recur: true, ..self.frame.clone() };
+        if frame.pass.has_items {
+            let is_kept = self.action().role == Role::Composite || frame.concern.is_call && frame.concern.is_kept;
+            let concern = frame.concern_mut();
+            (concern.is_call, concern.is_kept, concern.is_needed) = (true, is_kept, true);
+        }
+        frame.limited_to(deadline, now)
     }
 }
 
-pub async fn attempt(port: &Port, frame: &Frame, node: &Arc<Node>, action: &Action, attempt: u32) -> Report {
-    let earlier = frame.earlier();
-    let stake = tries::stake(frame, node);
-    let record = StepRecord { attempt, ..frame.record(node, stake, port.now()) };
+impl Frame {
+    /// Keeps a step's result for the rest of this execution, if that may ask for it.
+    pub(super) fn note(&self, record: &StepRecord, value: Value) {
+        let is_a_result = matches!(record.purpose(), Some(Purpose::Kept | Purpose::Cursor));
+        match record.purpose() {
+            Some(Purpose::Run) | None => {}
+            Some(_) if is_a_result && record.status != StepStatus::Succeeded => {}
+            Some(_) if matches!(record.status, StepStatus::Skipped | StepStatus::Interrupted) => {}
+            Some(_) => self.past.ledger.note(record, value.clone()),
+        }
+        if self.may_recur {
+            self.past.note(record, value);
+        }
+    }
+
+    /// Writes a record whose output is `value`.
+    pub(super) fn keep(&self, port: &Port, record: StepRecord, value: Value) {
+        self.note(&record, value.clone());
+        port.send(Command::Keep(Box::new(record), template::to_json(&value).unwrap_or_default()));
+    }
+}
+
+pub async fn attempt(
+    port: &Port,
+    frame: &Frame,
+    node: &Arc<Node>,
+    action: &Action,
+    attempt: u32,
+    cautions: Cautions,
+) -> Report {
+    let earlier = frame.earlier(node);
+    let record = StepRecord { attempt, ..frame.record(node, tries::effect(frame, node), port.now()) };
     let with_status = |status| earlier.as_ref().filter(|earlier| earlier.record.status == status);
     if let Some(earlier) =
-        with_status(StepStatus::Succeeded).filter(|earlier| still_stands(frame, action, &earlier.record))
+        with_status(StepStatus::Succeeded).filter(|earlier| still_stands(frame, node, &earlier.record))
     {
         return keep(frame, node, earlier, record);
     }
-    if with_status(StepStatus::Rejected).is_some_and(|earlier| earlier.record.sent_at.is_some()) {
-        return frame.stopped(node, Failure::new(Fault::Rejected, "a person rejected it"));
+    if with_status(StepStatus::Rejected).is_some_and(|earlier| earlier.record.asked_at.is_some()) {
+        return Report {
+            host: Some(String::new()),
+            ..frame.stopped(node, Failure::new(Fault::Rejected, "a person rejected it"))
+        };
     }
     let time_left = match frame.time_left(port.now()) {
         Ok(time_left) => time_left,
-        Err(late) => return Report { record: Some(Box::new(record)), ..frame.stopped(node, late) },
+        Err(late) => {
+            return Report {
+                record: Some(Box::new(StepRecord { ledger: None, ..record })),
+                ..frame.stopped(node, late)
+            };
+        }
     };
     let task = Task {
         frame: frame.clone(),
         node: node.clone(),
+        sent_values: (record.purpose() == Some(Purpose::Effect) && action.role == Role::Effect)
+            .then(|| sent_values::collect(frame, node))
+            .flatten(),
         record,
         time_left,
-        first_started: earlier
-            .as_ref()
-            .filter(|earlier| action.role == Role::Pause || earlier.record.status == StepStatus::Waiting)
-            .and_then(|earlier| earlier.record.sent_at),
+        first_started: earlier.as_ref().and_then(|earlier| {
+            earlier
+                .record
+                .paused_at
+                .or(earlier.record.asked_at.filter(|_| earlier.record.status == StepStatus::Waiting))
+        }),
         approved: with_status(StepStatus::Approved).cloned(),
+        cautions,
     };
-    let Outcome { result, mut record, mut tally } = *port.attempt(task).await;
-    let committed = record.sent_at.filter(|_| action.role != Role::Pause);
+    let Outcome { result, mut record, mut tally, host } = *port.attempt(task).await;
+    frame.past.ledger.add(std::mem::take(&mut tally.entries));
     match result {
         Ok(value) => {
-            if frame.may_recur {
-                frame.past.note(&record, value.clone());
-            }
-            let mut report = replayed(frame, node, &record.trace, value);
+            frame.note(&record, value.clone());
+            let mut report = replayed(frame, node, &record.trace, value.clone());
             report.lineage.changed = !frame.secret;
-            Report { tally, sent_at: committed.filter(|_| action.role == Role::Read), ..report }
+            tally.has_acted |= !matches!(action.role, Role::Read | Role::Pause) && !tally.has_acted_before;
+            (tally.created, tally.proposed) = (report.tally.created, report.tally.proposed);
+            let (end, partial) =
+                tally.failure.take().map_or((report.end, None), |failure| (End::Stopped(failure), Some(value)));
+            let committed_at = record.sent_at.filter(|_| action.role == Role::Read);
+            Report {
+                end,
+                partial,
+                tally,
+                committed_at,
+                host: Some(host),
+                lineage: report.lineage,
+                ..Report::new(End::Skipped)
+            }
         }
         Err(mut failure) => {
-            let asks = failure.fault == Fault::Waiting && failure.step.is_none() && committed.is_none();
-            // Its word covers this step alone, not one around it that has committed.
+            if failure.fault == Fault::Waiting && failure.step.is_none() && record.sent_at.is_none() {
+                record.asked_at = Some(port.now());
+            }
+            // The step vouches only for its own commit, and not for that of a step around it.
             let not_done = std::mem::take(&mut failure.not_done);
-            let sent_at = committed.filter(|_| !not_done);
-            record.sent_at =
-                if asks { Some(port.now()) } else { sent_at.or(record.sent_at.filter(|_| action.role == Role::Pause)) };
+            let committed_at = record.sent_at.filter(|_| !not_done);
+            // The ledger keeps what it knows of a step that did not get to try.
+            record.ledger.take_if(|_| {
+                record.sent_at.is_none()
+                    && (failure.trouble == Some(Trouble::LeftAlone) || failure.fault == Fault::Store)
+            });
             let failure = frame.own(node, failure);
-            tally.blame(&failure, &frame.items, node.is_effect);
-            Report { tally, record: Some(Box::new(record)), sent_at, ..Report::new(End::Stopped(failure)) }
+            frame.past.ledger.note_place(&tally.created, &frame.key);
+            tally.blame(&failure, frame, node.is_effect);
+            Report {
+                tally,
+                record: Some(Box::new(record)),
+                committed_at,
+                host: Some(host),
+                ..Report::new(End::Stopped(failure))
+            }
         }
     }
 }
 
 /// Whether a step that succeeded before is kept, and not run again.
-fn still_stands(frame: &Frame, action: &Action, record: &StepRecord) -> bool {
+fn still_stands(frame: &Frame, node: &Node, record: &StepRecord) -> bool {
     let lost_some = record.trace.created.iter().any(|item| frame.past.lost.contains(item));
     let is_current = !frame.changed && record.trace.items == frame.items && !lost_some;
-    match action.role {
+    let is_from_ledger = record.key.is_empty() || (record.ledger.is_some() && frame.concern.is_call);
+    match node.role() {
         _ if frame.secret => false,
         Role::Effect | Role::Pause | Role::Composite => true,
+        _ if is_from_ledger => true,
+        // A pass for unfinished items asks the store for them.
+        _ if node.traits.hands_out_items && frame.pass.turn != Turn::Own => false,
         // What it handed out is what this run has worked on, whatever its source says now.
-        Role::Read if is_dedupe(action) => frame.replay == Replay::Everything,
+        Role::Read if node.memory_kind() == Some(MemoryKind::Dedupe) => frame.replay == Replay::Everything,
         Role::Read | Role::Idempotent => frame.replay == Replay::Everything && is_current,
     }
 }
 
-fn is_dedupe(action: &Action) -> bool {
-    MemoryKind::of_kind(action.kind.name) == Some(MemoryKind::Dedupe)
-}
-
-/// Keeps an earlier result. One that another run left under a `once` key becomes this run's too.
+/// Keeps an earlier result. One that another run left becomes this run's too.
 fn keep(frame: &Frame, node: &Node, earlier: &Earlier, mut record: StepRecord) -> Report {
-    if earlier.record.path.is_empty() {
-        (record.what, record.output) = (earlier.record.what.clone(), earlier.record.output.clone());
+    if !earlier.record.path.is_empty() {
         return Report {
-            record: Some(Box::new(record.clone())),
-            ..replayed(frame, node, &record.trace, earlier.value.clone())
+            host: Some(String::new()),
+            ..replayed(frame, node, &earlier.record.trace, earlier.value.clone())
         };
     }
-    replayed(frame, node, &earlier.record.trace, earlier.value.clone())
+    let mut report = replayed(frame, node, &Trace::default(), earlier.value.clone());
+    (record.what, record.output) = (earlier.record.what.clone(), earlier.record.output.clone());
+    if frame.is_for_other_items(earlier) {
+        report.tally.unfinished.push(frame.items.clone());
+    }
+    // Only what was done under a `once` key that was made from these items is news to the ledger.
+    record.ledger.take_if(|_| earlier.record.ledger.is_some() || frame.is_for_other_items(earlier));
+    Report { record: Some(Box::new(record)), ..report }
 }
 
 /// The report of a step that has succeeded with this trace and this value.
 pub fn replayed(frame: &Frame, node: &Node, trace: &Trace, value: Value) -> Report {
-    let is_ours = |item: &ItemId| !frame.past.lost.contains(item);
-    let created: Vec<ItemId> = trace.created.iter().copied().filter(is_ours).collect();
     let mut report = Report::new(End::Done(value.clone()));
-    report.lineage.items = union([&frame.items, &sorted(created.clone())]);
-    report.tally.created = created;
-    report.tally.failed.extend((!trace.failed.is_empty()).then(|| trace.failed.as_slice().into()));
-    if node.is_effect && !Arc::ptr_eq(&trace.items, &frame.items) {
-        report
-            .tally
-            .missed
-            .push(frame.items.iter().filter(|item| trace.items.binary_search(item).is_err()).copied().collect());
-        // Items that were reserved inside a session, whose end only `verify` or a person saw.
-        report.tally.created.extend(trace.items.iter().filter(|item| frame.items.binary_search(item).is_err()));
+    report.lineage.items = frame.items.clone();
+    report.tally.unfinished.extend((!trace.failed.is_empty()).then(|| trace.failed.as_slice().into()));
+    let kind = node.memory_kind();
+    if trace.created.is_empty() && kind.is_none() {
+        return report;
+    } else if kind == Some(MemoryKind::Remember) {
+        report.tally.proposed = trace.created.clone();
+        return report;
+    }
+    let only = frame.pass.wanted.only.as_ref().filter(|_| kind == Some(MemoryKind::Dedupe));
+    let is_ours =
+        |item: &ItemId| !frame.past.lost.contains(item) && only.is_none_or(|only| only.binary_search(item).is_ok());
+    report.tally.created = trace.created.iter().copied().filter(is_ours).collect();
+    frame.past.ledger.note_place(&report.tally.created, &frame.key);
+    // The items that a list was made from have done their part once its own are in the store.
+    let upstream = if kind == Some(MemoryKind::Dedupe) {
+        frame.past.changes_among(&frame.items)
+    } else {
+        without(&frame.items, &frame.pass.cursor.into_iter().collect())
+    };
+    report.lineage.items = union([&upstream, &frame.concern.element_items, &sorted(report.tally.created.clone())]);
+    if kind == Some(MemoryKind::Diff) {
+        frame.past.note_changes(&report.tally.created);
     }
     // A result that a test gives for `dedupe` has reserved nothing.
-    if matches!(&node.body, Body::Action(action) if is_dedupe(action)) && value.len() == Some(trace.created.len()) {
+    if kind == Some(MemoryKind::Dedupe) && value.len() == Some(trace.created.len()) {
         let element = |(item, value): (&ItemId, Value)| Element {
             value,
             key: format!("i{item}"),

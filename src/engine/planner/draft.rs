@@ -2,7 +2,7 @@
 
 use super::Task;
 use super::frame::Frame;
-use crate::store::{Stake, StepRecord, StepStatus};
+use crate::store::{Effect, Purpose, StepRecord};
 use crate::template::Value;
 
 const KEY: &str = ":draft";
@@ -15,25 +15,32 @@ pub(super) fn is_draft(record: &StepRecord) -> bool {
 impl Task {
     /// The draft of an earlier try, if the child `first` has, or may have, acted on it.
     pub fn begun_draft(&self, first: &str) -> Option<Value> {
-        self.frame.below(&format!(":{first}"), "").earlier().filter(|first| first.record.has_touched())?;
+        let frame = self.frame_for_call(None, 0);
+        frame.below(&format!(":{first}"), "").earlier(&self.node).filter(|first| first.record.has_touched())?;
         let place = self.place_of_draft();
-        let own = place.earlier();
+        let own = place.earlier(&self.node);
         // Since this run left its draft, another may have begun with its own under the same key.
         let of_key = place.once.as_ref().and_then(|once| once.parts.get(&place.key[once.prefix..]));
-        let latest = own.as_ref().filter(|own| own.is_from_this_execution).or(of_key).or(own.as_ref());
+        let latest = own
+            .as_ref()
+            .filter(|own| own.is_from_this_execution || own.record.ledger.is_some())
+            .or(of_key)
+            .or(own.as_ref());
         latest.map(|draft| draft.value.clone())
     }
 
     /// Notes `draft` for the rest of this execution, and gives the record that keeps it beyond.
     pub fn note_draft(&self, draft: Value, now: i64) -> StepRecord {
-        // Only a record with something at stake is tied to the `once` key.
-        let record = self.place_of_draft().record(&self.node, Stake::Repeatable, now);
-        let record = StepRecord { stake: Stake::Nothing, status: StepStatus::Succeeded, ended_at: Some(now), ..record };
-        self.frame.past.note(&record, draft);
+        let place = self.place_of_draft();
+        // Only the record of an effect is tied to the `once` key.
+        let mut record = StepRecord { effect: Effect::None, ..place.record(&self.node, Effect::Idempotent, now) };
+        record.ledger.take_if(|row| row.purpose != Purpose::Kept);
+        record.succeed(now);
+        place.note(&record, draft);
         record
     }
 
     fn place_of_draft(&self) -> Frame {
-        self.frame.below(KEY, "")
+        self.frame_for_call(None, 0).below(KEY, "")
     }
 }

@@ -1,101 +1,191 @@
 //! `for_each`.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use minijinja::value::ValueKind;
 
+use super::delivery::{Share, for_share};
+use super::elements::{self, Elements};
 use super::frame::Frame;
-use super::lineage::{Element, List, Tracer, lists_with_items, union};
-use super::{Command, End, Notice, Port, Report, step};
+use super::ledger::Address;
+use super::lineage::{Element, List, fingerprint, lists_with_items, set_key, sorted, union, without};
+use super::{Command, End, Notice, Port, Report, Turn, catch_up, detour, step};
 use crate::failure::{Failure, Fault, Result};
 use crate::flow::{Each, Node};
-use crate::store::{ItemId, Items, Stake, StepStatus};
-use crate::template::{Value, kind_of};
+use crate::store::{ItemId, Items, Purpose, StepRecord};
+use crate::template::{self, Value};
 
-const MOST_ITEMS: usize = 1_000_000;
 const MOST_AT_ONCE: usize = 1000;
 const READS_AT_ONCE: usize = 8;
+/// The key, below a loop's, of the list that it keeps.
+const LIST: &str = ":list";
 
 pub async fn run(port: &Port, frame: &Frame, node: &Arc<Node>, each: &Each) -> Report {
-    let mut record = step::begin_holder(port, frame, node, Stake::Nothing);
-    let mut report = match Loop::new(frame, node, each) {
-        Ok(items) => {
-            let (report, summary) = items.run(port).await;
-            record.what = summary;
-            report
-        }
-        Err(failure) => frame.stopped(node, failure),
+    // In a catch-up the list may come from a source that is down.
+    let misses_list = frame.pass.turn != Turn::Own && !node.traits.hands_out_items;
+    let misses_list = misses_list
+        && elements::paths(each)
+            .filter_map(|path| frame.lineage_of(path.step()?))
+            .any(|lineage| lineage.failure.is_some());
+    if let Some(report) = misses_list.then(|| catch_up::preempt(frame, node)).flatten() {
+        return report;
+    }
+    let mut record = step::begin_holder(port, frame, frame.plain_record(node, port.now()));
+    let mut report = match may_keep_list(frame, node, each) {
+        true => Box::pin(over_kept_lists(port, frame, node, each, &mut record)).await,
+        false => over(port, frame, node, each, elements::evaluate(frame, node, each), &mut record).await,
     };
     report.record = Some(record);
     step::conclude(port, frame, &mut report);
     report
 }
 
+async fn over(
+    port: &Port,
+    frame: &Frame,
+    node: &Arc<Node>,
+    each: &Each,
+    elements: Result<Elements>,
+    record: &mut StepRecord,
+) -> Report {
+    match elements.and_then(|elements| Loop::new(frame, node, each, elements)) {
+        Ok(items) => {
+            let (report, summary) = items.run(port).await;
+            record.what = summary;
+            report
+        }
+        Err(failure) => frame.stopped(node, failure),
+    }
+}
+
+/// Whether it sends something for each element of a list that is made for its items. Unless those elements are the
+/// items themselves, the list is kept once one is sent, so that a later run finishes the same one.
+fn may_keep_list(frame: &Frame, node: &Node, each: &Each) -> bool {
+    let concern = &frame.concern;
+    let is_for_items = |path: &template::Reference| {
+        path.parts[0] != "errors" && (concern.is_in_element() || frame.is_item_data(&path.head()))
+    };
+    node.is_effect
+        && !concern.subjects.is_empty()
+        && frame.session.is_none()
+        && !frame.aside
+        && !frame.secret
+        && elements::paths(each).any(is_for_items)
+}
+
+async fn over_kept_lists(port: &Port, frame: &Frame, node: &Arc<Node>, each: &Each, record: &mut StepRecord) -> Report {
+    let address = frame.below(LIST, "").address();
+    if let Some((detour, target)) = detour::arrive(frame, &address) {
+        return detour
+            .end_with(over_one_list(port, &target, node, each, elements::evaluate(&target, node, each), record).await);
+    }
+    let elements = elements::evaluate(frame, node, each);
+    let (subjects, are_traced) = (frame.active_subjects(), elements.as_ref().is_ok_and(|elements| elements.are_traced));
+    let shares = divide(frame, &subjects, &address, are_traced);
+    match &shares[..] {
+        [Share { begun: None, .. }] if are_traced => over(port, frame, node, each, elements, record).await,
+        [share] if subjects.len() == frame.concern.subjects.len() => {
+            over_one_list(port, &for_share(frame, share), node, each, elements, record).await
+        }
+        _ if frame.detour.is_some() => over(port, frame, node, each, elements, record).await,
+        _ => {
+            let mut report = Report::new(End::Skipped);
+            detour::run_each(port, frame, node, &address, shares, 0, &mut report).await;
+            report
+        }
+    }
+}
+
+/// The items by the list that was kept for them. Those with none are apart if the loop has known them one by one.
+fn divide(frame: &Frame, subjects: &Items, list: &Address, are_traced: bool) -> Vec<Share> {
+    let (ledger, whole_loop) = (&frame.past.ledger, frame.address());
+    let mut shares: BTreeMap<i64, (_, Vec<ItemId>)> = BTreeMap::new();
+    for item in ledger.known(subjects).into_iter().filter(|_| frame.concern.subject.is_none()) {
+        match ledger.at(item, list).first().and_then(|kept| kept.record.ledger.clone()) {
+            Some(row) => shares.entry(row.subject).or_insert((Some(row), Vec::new())).1.push(item),
+            None if !are_traced && ledger.has_begun(item, &whole_loop) => {
+                shares.entry(0).or_insert((None, Vec::new())).1.push(item)
+            }
+            None => {}
+        }
+    }
+    let mut shares: Vec<Share> =
+        shares.into_values().map(|(begun, items)| Share { items: sorted(items), begun }).collect();
+    let fresh = without(subjects, &union(shares.iter().map(|share| &share.items)));
+    shares.extend((!fresh.is_empty()).then_some(Share { items: fresh, begun: None }));
+    shares
+}
+
+/// Runs over the list that was kept for the frame's subject, or else over `elements`, and keeps that.
+async fn over_one_list(
+    port: &Port,
+    frame: &Frame,
+    node: &Arc<Node>,
+    each: &Each,
+    elements: Result<Elements>,
+    record: &mut StepRecord,
+) -> Report {
+    let place = frame.below(LIST, "");
+    let pair = |entry: Value| {
+        (
+            entry.get_item_by_index(0).unwrap_or_default(),
+            entry.get_item_by_index(1).ok().filter(|source| !source.is_undefined()),
+        )
+    };
+    let elements = match (frame.past.ledger.get(frame.concern.subject(), &place.address()), elements) {
+        (Some(kept), _) => Ok(elements::untraced(kept.value.try_iter().into_iter().flatten().map(pair))),
+        (None, Ok(elements)) if !elements.are_traced => {
+            let elements = elements::untraced(elements.all.into_iter().map(|element| (element.value, element.source)));
+            let mut kept =
+                StepRecord { ledger: Some(place.ledger_row(Purpose::Kept)), ..place.plain_record(node, port.now()) };
+            kept.succeed(port.now());
+            let entry = |element: &Element| {
+                [element.value.clone()].into_iter().chain(element.source.clone()).collect::<Value>()
+            };
+            if frame.detour.is_none() {
+                place.keep(port, kept, elements.all.iter().map(entry).collect());
+            }
+            Ok(elements)
+        }
+        (None, elements) => elements,
+    };
+    over(port, frame, node, each, elements, record).await
+}
+
 struct Loop<'a> {
-    frame: &'a Frame,
+    /// The frame that the elements' frames are made from.
+    frame: Frame,
     node: &'a Arc<Node>,
     name: &'a str,
-    elements: Vec<Element>,
-    /// The items that every traced element is for, beside its own.
+    elements: Elements,
+    /// The items that share the fate of every traced element.
     common_items: Items,
+    /// The items that a slice of the list has left out.
+    left_out: Items,
     at_once: usize,
 }
 
 impl<'a> Loop<'a> {
-    fn new(frame: &'a Frame, node: &'a Arc<Node>, each: &'a Each) -> Result<Self> {
-        let values = values(frame, each)
-            .map_err(|failure| each.items.code().map_or(failure.clone(), |code| code.blame(failure)))?;
-        let paths = each.items.code().map_or(&[][..], |code| &code.template.references.paths);
-        let named = |root: &'static str| {
-            paths
-                .iter()
-                .filter(move |path| path.parts[0] == root)
-                .filter_map(|path| frame.lineage_of(path.parts.get(1)?))
-        };
-        let failed =
-            named("errors").filter_map(|lineage| Some(lineage.all_lists().chain([lineage.failures.as_ref()?])));
-        let lists: Vec<&Arc<List>> = named("steps")
-            .filter_map(|lineage| lineage.own.as_ref())
-            .chain(named("steps").flat_map(|lineage| &lineage.lists))
-            .chain(failed.flatten())
-            .collect();
-
-        let is_whole_output =
-            each.items.code().and_then(|code| code.template.sole_path()).is_some_and(|path| path.parts.len() == 2);
-        let mut elements =
-            match named("steps").next().and_then(|lineage| lineage.own.as_ref()).filter(|_| is_whole_output) {
-                Some(list) => list.elements.clone(),
-                None => {
-                    let mut tracer = Tracer::new(lists.clone());
-                    values.into_iter().map(|value| tracer.trace(value)).collect()
-                }
-            };
-        make_keys_unique(&mut elements);
+    fn new(frame: &Frame, node: &'a Arc<Node>, each: &'a Each, elements: Elements) -> Result<Self> {
         // A session starts over from the top, and may well find other things on the page.
         // A failure that has since been made good leaves `errors`, whatever was done about it.
-        let orphan = frame
+        let may_change = frame.session.is_some()
+            || frame.detour.is_some()
+            || elements::paths(each).any(|path| path.parts[0] == "errors");
+        if let Some(effect) = frame
             .past
-            .orphan_in(&frame.key, elements.iter().map(|element| element.key.as_str()))
-            .filter(|_| frame.session.is_none() && named("errors").next().is_none());
-        if let Some(effect) = orphan {
+            .orphan_in(&frame.record_key(), elements.all.iter().map(|element| element.key.as_str()))
+            .filter(|_| !may_change && frame.pass.turn == Turn::Own)
+        {
             let message = format!(
                 "the effect `{}` ({}) was started for an item that this loop no longer has",
                 effect.path, effect.what
             );
             return Err(Failure::usage(message)
-                .help("it could run again for the changed item; restore what the loop runs over, or cancel the run"));
+                .help("it could run again for the changed item; restore what the loop runs over"));
         }
-
-        let listed: HashSet<ItemId> = lists
-            .iter()
-            .flat_map(|list| &list.elements)
-            .flat_map(|element| element.items.iter().flat_map(|items| items.iter()))
-            .copied()
-            .collect();
-        let unlisted: Items = frame.items.iter().filter(|item| !listed.contains(item)).copied().collect();
         let asked = each
             .concurrency
             .as_ref()
@@ -104,18 +194,58 @@ impl<'a> Loop<'a> {
             .map(|count| count.as_u64().unwrap_or(1) as usize);
         let at_once =
             if frame.session.is_some() { 1 } else { asked.unwrap_or(if node.is_effect { 1 } else { READS_AT_ONCE }) };
-        Ok(Self {
-            frame,
+        let mut this = Self {
+            frame: frame.clone(),
             node,
             name: &each.name,
             elements,
-            common_items: union([&unlisted, &frame.element_items]),
+            common_items: Items::default(),
+            left_out: Items::default(),
             at_once: at_once.clamp(1, MOST_AT_ONCE),
-        })
+        };
+        if frame.pass.has_items {
+            this.follow_items(each);
+        }
+        Ok(this)
+    }
+
+    fn follow_items(&mut self, each: &Each) {
+        let (frame, elements) = (&mut self.frame, &self.elements);
+        let holds_item_data = elements::paths(each).any(|path| frame.is_item_data(&path.head()));
+        if elements.are_traced {
+            let items_of = |elements: &[Element]| {
+                elements
+                    .iter()
+                    .flat_map(|element| element.items.iter().flat_map(|items| items.iter()))
+                    .copied()
+                    .collect::<Vec<_>>()
+            };
+            let listed = sorted(elements.lists.iter().flat_map(|list| items_of(&list.elements)).collect());
+            // What a loop inside this one runs over is that loop's to answer for.
+            let named = if self.node.action().is_some() {
+                frame.items.clone()
+            } else {
+                union([&frame.items, &frame.past.changes_among(&frame.with_all_items_of(self.node).items)])
+            };
+            let around = without(&frame.concern.element_items, &frame.concern.subjects);
+            let is_batch = elements.lists.len() == frame.concern.lists.len();
+            self.common_items =
+                union([&without(&named, &listed), if is_batch { &around } else { &frame.concern.element_items }]);
+            let is_cut = elements::paths(each).any(|path| {
+                path.cut_to.is_some()
+                    || path.step().and_then(|id| frame.lineage_of(id)).is_some_and(|lineage| lineage.is_cut)
+            });
+            if is_cut && !elements.all.is_empty() {
+                self.left_out = without(&without(&frame.items, &self.common_items), &sorted(items_of(&elements.all)));
+            }
+        }
+        let concern = frame.concern_mut();
+        concern.item_names.retain(|name| *name != self.name && name != "source");
+        concern.item_names.extend([self.name, "source"].into_iter().filter(|_| holds_item_data).map(Into::into));
     }
 
     fn frame_for(&self, index: usize) -> Frame {
-        let (outer, element) = (self.frame, &self.elements[index]);
+        let (outer, element) = (&self.frame, &self.elements.all[index]);
         let mut scope = outer.scope.with("index", index);
         if let Some(source) = &element.source {
             scope = scope.with("source", source.clone());
@@ -127,137 +257,156 @@ impl<'a> Loop<'a> {
             in_loop: true,
             ..outer.clone()
         };
-        if let Some(own) = &element.items {
-            frame.items = union([own, &self.common_items]);
-            frame.element_items = frame.items.clone();
-            frame.changed = element.changed;
+        if let Some(own) = element.items.as_ref().filter(|_| !frame.aside || frame.concern.is_report) {
+            (frame.items, frame.changed) = (union([own, &self.common_items]), element.changed);
+            let (items, key_length) = (frame.items.clone(), frame.key.len());
+            let concern = frame.concern_mut();
+            (concern.subjects, concern.subject, concern.carried) = (own.clone(), None, own.clone());
+            if !own.is_empty() {
+                (concern.element_key, concern.element_items) = (key_length, items);
+                concern.lists = if element.key.starts_with('s') { self.elements.lists.clone() } else { Vec::new() };
+            }
+        }
+        if self.node.traits.hands_out_items {
+            frame
+                .concern_mut()
+                .loops
+                .push((element.key.clone(), template::to_json(&element.value).unwrap_or_default()));
+        }
+        if frame.session.is_some()
+            && !frame.concern.subjects.is_empty()
+            && !frame.concern.commits_as_one
+            && frame.intents.is_empty()
+        {
+            frame.committing_element = Some(frame.key.len());
         }
         frame
     }
 
     /// The loop's report, and a line that sums it up.
     async fn run(&self, port: &Port) -> (Report, String) {
-        let path = || self.frame.path.clone();
-        port.send(Command::Tell(Notice::Loop { path: path(), items: self.elements.len() }));
+        let (all, path) = (&self.elements.all, self.frame.shown_path());
+        port.send(Command::Tell(Notice::Loop { path: path.clone(), items: all.len() }));
         let mut report = Report::new(End::Skipped);
-        let mut outputs = Vec::new();
-        let mut errors = Vec::new();
-        let mut origins = Vec::new();
-        let mut items = Vec::new();
-        let mut halted = false;
-        let mut waiting = 0..self.elements.len();
+        let (mut outputs, mut errors, mut origins, mut items) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut halted, mut has_output, mut failed) = (false, true, 0);
+        let mut waiting = 0..all.len();
         let mut running = FuturesUnordered::new();
         loop {
+            halted |= self.frame.detour.as_ref().is_some_and(|detour| detour.has_arrived());
             while !halted && running.len() < self.at_once {
                 let Some(index) = waiting.next() else { break };
                 running.push(async move { (index, self.item(port, index).await) });
             }
-            let Some((index, (ended, failed_before))) = running.next().await else { break };
-            port.send(Command::Tell(Notice::Item { path: path() }));
-            // An item that fails time after time must not keep the others from their turn.
-            halted |= ended.halts_others() && !(failed_before && ended.failure().is_some_and(Failure::is_ordinary));
-            match &ended.end {
-                End::Done(value) => {
-                    outputs.push((index, self.output(index, value, &ended)));
-                    origins.extend(ended.lineage.all_lists().filter(|list| list.is_origin).cloned());
-                    items.extend(Some(ended.lineage.items.clone()).filter(|items| !items.is_empty()));
-                }
-                End::Tolerated(failure) => errors.push((index, failure.message.clone())),
-                End::Skipped | End::Stopped(_) => {}
+            let Some((index, mut ended)) = running.next().await else { break };
+            port.send(Command::Tell(Notice::Item { path: path.clone() }));
+            let (goes_on, has_place) = self.after(index, &mut ended);
+            (halted, has_output) = (halted || !goes_on, has_output && has_place);
+            if let Some(value) = ended.value() {
+                outputs.push((index, self.output(index, value, &ended)));
+                origins.extend(ended.lineage.all_lists().filter(|list| list.is_origin).cloned());
+                items.extend(Some(ended.lineage.items.clone()).filter(|items| !items.is_empty()));
+            }
+            failed += usize::from(
+                matches!(&ended.end, End::Tolerated(_)) || ended.failure().is_some_and(Failure::is_ordinary),
+            );
+            if let End::Tolerated(failure) = &ended.end {
+                errors.push((index, failure.told()));
             }
             report.absorb(ended);
         }
         drop(running);
-        report.tally.unfinished.extend(waiting.map(|index| self.frame_for(index).items));
+        let is_cut_short = !waiting.is_empty();
+        if self.elements.are_traced {
+            report.tally.unfinished.extend(waiting.map(|index| self.frame_for(index).items));
+        } else if is_cut_short {
+            report.tally.unfinished.push(self.frame.with_all_items_of(self.node).items);
+        }
+        report.tally.left_out.push(self.left_out.clone());
 
         outputs.sort_unstable_by_key(|(index, _)| *index);
         errors.sort_unstable();
-        let summary = summarize(self.elements.len(), outputs.len(), errors.len());
+        let summary = summarize(all.len(), outputs.len(), failed);
         let list = List::new(outputs.into_iter().map(|(_, element)| element).collect(), false);
-        let errors = List::new(errors.into_iter().map(|(index, message)| self.error(index, message)).collect(), false);
-        report.item_errors = Some(errors.value());
-        report.lineage.failures = (!self.node.fallbacks.is_empty()).then_some(errors);
-        report.lineage.items = union(items.iter().chain([&self.common_items]));
+        report.item_errors = Some(errors.into_iter().map(|(index, message)| self.error(index, message)).collect());
+        let shared = if self.elements.are_traced { &self.common_items } else { &self.frame.items };
+        report.lineage.items = union(items.iter().chain([shared]));
         report.lineage.lists = lists_with_items(&origins);
-        if report.failure().is_none() {
-            report.end = End::Done(list.value());
+        report.lineage.has_item_data |= list.has_items || self.frame.is_item_data(self.name);
+        if has_output && !is_cut_short {
+            report.give(list.value());
         }
         report.lineage.own = Some(list);
         (report, summary)
     }
 
-    /// The item's report, and whether an earlier execution failed at it too.
-    async fn item(&self, port: &Port, index: usize) -> (Report, bool) {
-        let frame = self.frame_for(index);
-        let failed_before = !frame.element_items.is_empty()
-            && frame.earlier().is_some_and(|earlier| earlier.record.status == StepStatus::Failed);
-        let key = &self.elements[index].key;
+    /// Whether the other elements get their turn after one has `ended` so, and whether the loop can still have an output.
+    fn after(&self, index: usize, ended: &mut Report) -> (bool, bool) {
+        if ended.failure().is_none() {
+            return (true, true);
+        }
+        let is_item = self.elements.all[index].items.as_ref().is_some_and(|items| !items.is_empty());
+        // A page that is half filled in must not be submitted by a step after the loop.
+        let is_marked = |node: &Node| {
+            node.action().and_then(|action| action.options.field("commit")?.literal()) == Some(true.into())
+        };
+        ended.tally.stops_all |= self.frame.session.is_some() && !self.node.holds(&is_marked);
+        if ended.is_isolated() && (is_item || ended.partial.is_some()) {
+            return (true, true);
+        }
+        // Half of a list must not pass for all of it, unless it is for items that go no further anyway.
+        ended.tally.stops_all |= ended.is_isolated()
+            && !ended.has_stopped(&self.frame.concern.subjects)
+            && union(&ended.tally.stopped).is_empty();
+        let is_first_failure =
+            ended.failure().is_some_and(Failure::is_ordinary) && !ended.tally.is_old_news && !ended.tally.is_waiting;
+        (!ended.halts_others() && (!is_first_failure || self.frame.detour.is_some()), false)
+    }
+
+    async fn item(&self, port: &Port, index: usize) -> Report {
+        let (frame, element) = (self.frame_for(index), &self.elements.all[index]);
         // Inside another loop, an equal element belongs to another item.
         let is_whole_item = !self.frame.in_loop;
-        if is_whole_item && frame.past.is_rejected(key) {
-            return (Report::new(End::Skipped), false);
+        if is_whole_item && frame.past.is_rejected(&element.key) {
+            return Report::new(End::Skipped);
         }
         let mut report = step::instance(port, &frame, self.node).await;
         // A rejection ends the work on one item, in this loop and in later ones, and nothing else.
         if report.failure().is_some_and(|failure| failure.fault == Fault::Rejected) {
             if is_whole_item {
-                frame.past.reject(key);
+                frame.past.reject(&element.key);
             }
-            report.end = End::Skipped;
+            if element.items.is_none() && !frame.concern.subjects.is_empty() {
+                (report.tally.rejected, report.tally.stopped) = Default::default();
+            }
+            (report.end, report.tally.stops_all) = (End::Skipped, false);
         }
-        (report, failed_before)
+        report
     }
 
-    fn output(&self, index: usize, value: &Value, ended: &Report) -> Element {
-        let element = &self.elements[index];
-        let is_traced = element.items.is_some() || (self.frame.items.is_empty() && !ended.lineage.items.is_empty());
+    fn output(&self, index: usize, value: Value, ended: &Report) -> Element {
+        let element = &self.elements.all[index];
+        let created = sorted(ended.tally.created.clone());
+        // What an element has handed out, if anything, is all that a loop over this one's output gets by it.
+        let is_own_set = element.items.is_none()
+            && self.node.traits.hands_out_items
+            && without(&ended.lineage.items, &created).is_empty();
+        let is_set = is_own_set && !created.is_empty();
         Element {
-            value: value.clone(),
-            key: element.key.clone(),
-            items: is_traced.then(|| ended.lineage.items.clone()),
+            value,
+            key: if is_set { set_key(fingerprint(&element.key.as_str().into())) } else { element.key.clone() },
+            items: element.items.as_ref().map(|own| union([own, &created])).or(is_own_set.then_some(created)),
             source: Some(element.source.clone().unwrap_or_else(|| element.value.clone())),
             changed: ended.lineage.changed,
         }
     }
 
-    fn error(&self, index: usize, message: String) -> Element {
-        let element = &self.elements[index];
-        let fields = [("index", index.into()), ("item", element.value.clone()), ("message", Value::from(message))];
-        let items = Some(self.frame_for(index).items).filter(|items| !items.is_empty());
-        Element { value: Value::from_pairs(fields), key: element.key.clone(), items, source: None, changed: false }
-    }
-}
-
-/// A skipped step's null is an empty list.
-fn values(frame: &Frame, each: &Each) -> Result<Vec<Value>> {
-    let list = each.items.evaluate(&frame.scope, &frame.flow.resources.secrets)?;
-    let values: Vec<Value> = match (list.kind(), list.try_iter()) {
-        (ValueKind::None, _) => Vec::new(),
-        (ValueKind::Seq | ValueKind::Iterable, Ok(values)) => values.take(MOST_ITEMS + 1).collect(),
-        (ValueKind::Map, _) => {
-            return Err(Failure::usage("`for_each` needs a list, and this is a map")
-                .help("name the list inside it, or add `| items`"));
-        }
-        _ => return Err(Failure::usage(format!("`for_each` needs a list, and this is {}", kind_of(&list)))),
-    };
-    if values.len() > MOST_ITEMS {
-        return Err(Failure::usage(format!("the list is longer than the limit of {MOST_ITEMS} items"))
-            .help("group the items with `| batch(1000)`"));
-    }
-    if let Some(index) = values.iter().position(Value::is_undefined) {
-        return Err(Failure::usage(format!("item {index} of the list is undefined")));
-    }
-    Ok(values)
-}
-
-fn make_keys_unique(elements: &mut [Element]) {
-    let mut counts: HashMap<&str, usize> = HashMap::with_capacity(elements.len());
-    let occurrences: Vec<usize> = elements
-        .iter()
-        .map(|element| *counts.entry(&element.key).and_modify(|count| *count += 1).or_default())
-        .collect();
-    for (element, occurrence) in elements.iter_mut().zip(occurrences).filter(|(_, occurrence)| *occurrence > 0) {
-        element.key = format!("{}-{occurrence}", element.key);
+    fn error(&self, index: usize, message: String) -> Value {
+        Value::from_pairs([
+            ("index", index.into()),
+            ("item", self.elements.all[index].value.clone()),
+            ("message", Value::from(message)),
+        ])
     }
 }
 

@@ -7,13 +7,17 @@ use std::time::Duration;
 
 use minijinja::value::Object;
 
-use super::lineage::{Lineage, union};
-use super::{BoundFlow, Earlier, End, Past, Report};
+use super::concern::Concern;
+use super::detour::Detour;
+use super::lineage::Lineage;
+use super::once::Once;
+use super::pass::Pass;
+use super::{BoundFlow, Earlier, End, Past, Report, Turn};
 use crate::duration;
 use crate::failure::{Failure, Result};
 use crate::flow::{Block, Code, Expr, Node};
-use crate::steps::{Caching, Session};
-use crate::store::{ItemId, Items, OnceKey, OncePart, Stake, StepRecord, StepStatus};
+use crate::steps::{Caching, Role, Session};
+use crate::store::{Effect, Items, OncePart, Purpose, StepRecord, StepStatus};
 use crate::template::{Scope, Value};
 
 #[derive(Clone)]
@@ -33,8 +37,10 @@ pub struct Frame {
     pub queue: Option<Arc<str>>,
     pub(super) past: Arc<Past>,
     pub(super) outputs: Option<Arc<Outputs>>,
-    /// The part of `items` that comes from the enclosing loops' own elements.
-    pub(super) element_items: Items,
+    pub(super) pass: Arc<Pass>,
+    pub(super) concern: Arc<Concern>,
+    /// The step that this walk through the flow is on its way to. Nothing else is sent meanwhile.
+    pub(super) detour: Option<Arc<Detour>>,
     /// Something that the work here uses is new in this execution.
     pub(super) changed: bool,
     pub(super) replay: Replay,
@@ -45,9 +51,12 @@ pub struct Frame {
     pub(super) aside: bool,
     pub(super) deadline: Option<Deadline>,
     pub(super) idempotent: bool,
+    pub(super) skips_doubt: bool,
+    /// Among the steps of a session: the length of the key of the loop element that has a record for its own commit.
+    pub(super) committing_element: Option<usize>,
     pub(super) verifier: Option<Arc<Verifier>>,
     pub(super) once: Option<Arc<Once>>,
-    /// The records to write when a step of a session commits: those of the `once` steps around it.
+    /// The records to write when a step of a session commits: those of the `once` steps and loop elements around it.
     pub(super) intents: Vec<StepRecord>,
 }
 
@@ -68,28 +77,26 @@ pub struct Deadline {
 }
 
 /// The `verify` steps that decide doubt here, and the place that they are written in.
+#[derive(Clone)]
 pub struct Verifier {
     pub steps: Arc<Block>,
     pub settle: Duration,
     pub frame: Frame,
-}
-
-/// A `once` key that the run holds.
-pub struct Once {
-    pub key: OnceKey,
-    pub label: Arc<str>,
-    /// The length of the key of the step with `once`. What follows it in a key is the part.
-    pub prefix: usize,
-    pub parts: HashMap<String, Arc<Earlier>>,
+    /// It is written on the step that holds the session, and decides only for what is submitted there.
+    pub is_for_session: bool,
 }
 
 /// The results of a block's steps so far, and those of the blocks around it.
 pub struct Outputs {
     ids: Arc<HashMap<Arc<str>, usize>>,
     pub slots: Vec<OnceLock<Finished>>,
-    outer: Option<Arc<Outputs>>,
+    pub outer: Option<Arc<Outputs>>,
+    /// The block, unless these are only some values of steps, and the length of its frame's key.
+    pub block: Option<Arc<Block>>,
+    pub key_length: usize,
 }
 
+#[derive(Clone)]
 pub struct Finished {
     pub status: StepStatus,
     pub value: Value,
@@ -111,7 +118,9 @@ impl Frame {
             queue: None,
             past,
             outputs: None,
-            element_items: Items::default(),
+            pass: Arc::default(),
+            concern: Arc::default(),
+            detour: None,
             changed: false,
             replay: Replay::Everything,
             may_recur: false,
@@ -119,6 +128,8 @@ impl Frame {
             aside: false,
             deadline: None,
             idempotent: false,
+            skips_doubt: false,
+            committing_element: None,
             verifier: None,
             once: None,
             intents: Vec::new(),
@@ -133,13 +144,17 @@ impl Frame {
 
     /// For steps whose work is apart from the flow's own.
     pub(super) fn apart(self) -> Self {
-        let none = Items::default;
+        let concern = Concern { is_of_pass: true, is_needed: true, ..Concern::default() };
+        Self { items: Items::default(), concern: Arc::new(concern), ..self.aside() }
+    }
+
+    /// As [`Frame::apart`], but for the same items.
+    pub(super) fn aside(self) -> Self {
         Self {
             aside: true,
-            items: none(),
-            element_items: none(),
             deadline: None,
             idempotent: false,
+            skips_doubt: false,
             verifier: None,
             once: None,
             intents: Vec::new(),
@@ -148,41 +163,67 @@ impl Frame {
     }
 
     /// The frame in which the steps of `block` see each other.
-    pub(super) fn for_block(&self, block: &Block) -> (Self, Arc<Outputs>) {
-        self.for_ids(block.ids.clone(), block.nodes.len())
+    pub(super) fn for_block(&self, block: &Arc<Block>) -> (Self, Arc<Outputs>) {
+        self.with_outputs(block.ids.clone(), block.nodes.len(), Some(block.clone()))
     }
 
-    /// As [`Frame::for_block`], for `count` steps of which `ids` names some.
-    pub(super) fn for_ids(&self, ids: Arc<HashMap<Arc<str>, usize>>, count: usize) -> (Self, Arc<Outputs>) {
+    /// A frame in which these steps have these results.
+    pub(super) fn with_results(&self, results: Vec<(Arc<str>, Finished)>) -> Self {
+        let ids = results.iter().enumerate().map(|(index, (id, _))| (id.clone(), index)).collect();
+        let (frame, outputs) = self.with_outputs(Arc::new(ids), results.len(), None);
+        outputs.slots.iter().zip(results).for_each(|(slot, (_, result))| drop(slot.set(result)));
+        frame
+    }
+
+    fn with_outputs(
+        &self,
+        ids: Arc<HashMap<Arc<str>, usize>>,
+        count: usize,
+        block: Option<Arc<Block>>,
+    ) -> (Self, Arc<Outputs>) {
         let slots = (0..count).map(|_| OnceLock::new()).collect();
-        let outputs = Arc::new(Outputs { ids, slots, outer: self.outputs.clone() });
+        let key_length = if block.is_some() { self.key.len() } else { 0 };
+        let outputs = Arc::new(Outputs { ids, slots, outer: self.outputs.clone(), block, key_length });
         let view = |field| Value::from_object(View { outputs: outputs.clone(), field });
         let scope = self.scope.with("errors", view(|step| &step.error)).with("steps", view(|step| &step.value));
         (Self { scope, outputs: Some(outputs.clone()), ..self.clone() }, outputs)
     }
 
-    /// The frame of one of this block's steps. What it uses from outer blocks, this frame already has.
+    /// The frame of one of this block's steps.
     pub(super) fn for_step(&self, node: &Node) -> Self {
-        let siblings = |ids: &[Arc<str>]| -> Vec<&Lineage> {
-            ids.iter().filter_map(|id| Some(&self.outputs.as_ref()?.own(id)?.lineage)).collect()
-        };
-        let used = siblings(&node.uses);
-        let mut items = union(used.iter().map(|lineage| &lineage.items).chain([&self.items]));
-        // A digest that only asks whether anything is new does not deliver an item that failed on the way to it.
-        let dropped = union(used.iter().map(|lineage| &lineage.dropped));
-        if !dropped.is_empty() {
-            let carried = union(siblings(&node.carries).into_iter().map(|lineage| &lineage.items).chain([&self.items]));
-            let is_in = |item: &&ItemId| dropped.binary_search(item).is_err() || carried.binary_search(item).is_ok();
-            items = items.iter().filter(is_in).copied().collect();
-        }
-        Self {
-            items,
-            changed: self.changed || used.iter().any(|lineage| lineage.changed),
+        let sibling = |id: &Arc<str>| self.outputs.as_ref()?.own(id);
+        let mut frame = Self {
+            changed: self.changed || node.uses.iter().filter_map(sibling).any(|step| step.lineage.changed),
             caching: self.caching.max(if node.needs_fresh_data { Caching::Revalidate } else { Caching::Use }),
             secret: self.secret || node.secret,
             queue: node.queue.clone().or_else(|| self.queue.clone()),
             idempotent: self.idempotent || node.idempotent,
+            skips_doubt: node.skips_doubt.unwrap_or(self.skips_doubt),
             ..self.below(&node.key, &node.label)
+        };
+        frame.take_items_of(node);
+        frame
+    }
+
+    /// Whether the work here would be the same in the run's own pass, which then need not do it again.
+    pub(super) fn is_shared(&self) -> bool {
+        self.pass.turn != Turn::Own && self.concern.subjects.is_empty() && !self.concern.is_of_pass
+    }
+
+    /// The key of its record, which tells the passes of a run apart.
+    pub(super) fn record_key(&self) -> String {
+        if self.is_shared() && self.detour.is_none() {
+            self.key.clone()
+        } else {
+            [&self.pass.key[..], &self.key].concat()
+        }
+    }
+
+    pub fn shown_path(&self) -> String {
+        if self.is_shared() && self.detour.is_none() {
+            self.path.clone()
+        } else {
+            [&self.pass.path[..], &self.path].concat()
         }
     }
 
@@ -214,35 +255,47 @@ impl Frame {
         expr.render(&self.scope, &self.flow.resources.secrets)
     }
 
-    /// What is known of this place from before. Under `once`, the key's state outranks the run's own
-    /// doubt, since another run may have settled it.
-    pub(super) fn earlier(&self) -> Option<Arc<Earlier>> {
-        let own = self.past.get(&self.key).filter(|_| self.replay > Replay::Nothing);
-        let Some(once) = &self.once else { return own };
-        let of_key = once.parts.get(&self.key[once.prefix..]).cloned();
-        let under_this_key = |record: &StepRecord| record.once.as_ref().is_some_and(|part| part.key == once.key);
-        match own {
-            Some(own) if own.is_from_this_execution || own.record.status == StepStatus::Succeeded => Some(own),
-            Some(own) if own.record.is_in_doubt() && under_this_key(&own.record) => of_key,
-            Some(own) if own.record.is_in_doubt() => Some(own),
-            own => of_key.or(own),
-        }
+    /// What is known from before of the step here. For items that is in the ledger, and otherwise in the run's records.
+    pub(super) fn earlier(&self, node: &Node) -> Option<Arc<Earlier>> {
+        let in_ledger = |subject| self.past.ledger.get(subject, &self.address());
+        let in_run = || self.past.get(&self.record_key()).filter(|_| self.replay > Replay::Nothing);
+        let own = match self.purpose(node) {
+            None => in_run(),
+            Some(Purpose::Run) => in_ledger(self.pass.context)
+                .filter(|_| self.concern.is_of_pass && !self.pass.foreign.is_empty())
+                .or_else(in_run),
+            Some(Purpose::Kept | Purpose::Cursor) if node.role() != Role::Composite && !self.concern.is_call => {
+                in_ledger(self.concern.subject()).filter(|kept| !kept.is_from_this_execution).or_else(in_run)
+            }
+            Some(_) => in_ledger(self.concern.subject()).filter(|row| row.record.trace.failed.is_empty()),
+        };
+        self.once.as_ref().map_or(own.clone(), |once| once.prefer(&self.key, own))
     }
 
     pub(super) fn is_once_step(&self) -> bool {
         self.once.as_ref().is_some_and(|once| once.prefix == self.key.len())
     }
 
-    /// A new record for this place.
-    pub(super) fn record(&self, node: &Node, stake: Stake, now: i64) -> StepRecord {
-        let once = self.once.as_ref().filter(|_| stake != Stake::Nothing || self.is_once_step());
-        let mut record = StepRecord::new(self.key.clone(), self.path.clone(), node.kind_name(), now);
+    /// What a session's steps submit has no record, so a `once` key there, or an item, needs one for itself.
+    pub(super) fn answers_for_session(&self) -> bool {
+        self.session.is_some() && (self.is_once_step() || self.committing_element == Some(self.key.len()))
+    }
+
+    /// A new record for this place, which neither a `once` key nor the ledger follows.
+    pub(super) fn plain_record(&self, node: &Node, now: i64) -> StepRecord {
+        StepRecord::new(self.record_key(), self.shown_path(), node.kind_name(), now)
+    }
+
+    pub(super) fn record(&self, node: &Node, effect: Effect, now: i64) -> StepRecord {
+        let once = self.once.as_ref().filter(|_| effect != Effect::None || self.is_once_step());
+        let mut record = self.plain_record(node, now);
         record.once = once.map(|once| OncePart {
             key: once.key,
             label: once.label.clone(),
             part: self.key[once.prefix..].to_owned(),
         });
-        record.stake = if self.aside { Stake::Nothing } else { stake };
+        record.ledger = self.purpose(node).map(|purpose| self.ledger_row(purpose));
+        record.effect = if self.aside { Effect::None } else { effect };
         record.trace.items = self.items.clone();
         record
     }
@@ -250,7 +303,7 @@ impl Frame {
     /// Makes `failure` this step's, unless it is already that of a step inside it, and hides its secrets.
     pub(super) fn own(&self, node: &Node, failure: Failure) -> Failure {
         let mut failure = node.blame(failure);
-        failure.step.get_or_insert_with(|| self.path.clone());
+        failure.step.get_or_insert_with(|| self.shown_path());
         self.flow.resources.secrets.mask_failure(failure)
     }
 
@@ -258,7 +311,7 @@ impl Frame {
     pub(super) fn stopped(&self, node: &Node, failure: Failure) -> Report {
         let failure = self.own(node, failure);
         let mut report = Report::new(End::Skipped);
-        report.tally.blame(&failure, &self.items, node.is_effect);
+        report.tally.blame(&failure, &self.with_all_items_of(node), node.is_effect);
         Report { end: End::Stopped(failure), ..report }
     }
 }
@@ -269,9 +322,13 @@ impl Outputs {
     }
 
     pub(super) fn find(&self, id: &str) -> Option<&Finished> {
-        std::iter::successors(Some(self), |block| block.outer.as_deref())
-            .find(|block| block.ids.contains_key(id))?
-            .own(id)
+        self.find_within(id, 0)
+    }
+
+    /// The result of the step `id`, if its block has a key of at least this length.
+    pub(super) fn find_within(&self, id: &str, key_length: usize) -> Option<&Finished> {
+        let mut blocks = std::iter::successors(Some(self), |block| block.outer.as_deref());
+        blocks.find(|block| block.ids.contains_key(id)).filter(|block| block.key_length >= key_length)?.own(id)
     }
 }
 

@@ -5,8 +5,11 @@ use std::sync::{Arc, OnceLock};
 
 use minijinja::value::ValueKind;
 
+use crate::failure::Failure;
 use crate::store::{ItemId, Items};
 use crate::template::Value;
+
+const DEEPEST_BATCH: usize = 2;
 
 /// Where an output came from.
 #[derive(Clone, Default)]
@@ -17,12 +20,21 @@ pub struct Lineage {
     pub dropped: Items,
     /// Its own elements, if it is the output of `dedupe` or of a loop.
     pub own: Option<Arc<List>>,
-    /// The elements of `errors.ID`, if it is a loop that has fallbacks.
-    pub failures: Option<Arc<List>>,
     /// The lists of items that went into it, in which a later loop may find its elements.
     pub lists: Vec<Arc<List>>,
     /// It was worked out in this execution, so what an earlier one made of it is out of date.
     pub changed: bool,
+    /// Something of the items' own data is in it, as opposed to a count of them or a date.
+    pub has_item_data: bool,
+    /// It would be another in the run's own pass.
+    pub is_of_pass: bool,
+    /// It is, or was made from, the null of a read that `on_error: continue` let fail.
+    pub is_lacking: bool,
+    pub is_secret: bool,
+    /// A slice, an index or `first` has taken only some of the items.
+    pub is_cut: bool,
+    /// Why there is no output, in a pass that goes on without it.
+    pub failure: Option<Failure>,
 }
 
 /// A list whose elements are each traced.
@@ -38,7 +50,8 @@ pub struct List {
 #[derive(Clone)]
 pub struct Element {
     pub value: Value,
-    /// What a resume recognises it by, wherever it then stands in the list.
+    /// What it is recognised by, wherever it then stands in the list: `i` and the id of its item, `s` and a hash
+    /// for a set of items, else a hash of its content.
     pub key: String,
     /// None if it could not be traced.
     pub items: Option<Items>,
@@ -67,6 +80,17 @@ pub fn sorted(mut items: Vec<ItemId>) -> Items {
     items.into()
 }
 
+/// `items` without `others`. It is shared if none of those is in it.
+pub fn without(items: &Items, others: &Items) -> Items {
+    let is_other = |item: &ItemId| others.binary_search(item).is_ok();
+    let overlaps = if others.len() < items.len() {
+        others.iter().any(|other| items.binary_search(other).is_ok())
+    } else {
+        items.iter().any(is_other)
+    };
+    if overlaps { items.iter().filter(|item| !is_other(item)).copied().collect() } else { items.clone() }
+}
+
 /// The distinct lists among these that hold items.
 pub fn lists_with_items<'l>(lists: impl IntoIterator<Item = &'l Arc<List>>) -> Vec<Arc<List>> {
     let mut known = HashSet::new();
@@ -74,6 +98,14 @@ pub fn lists_with_items<'l>(lists: impl IntoIterator<Item = &'l Arc<List>>) -> V
 }
 
 impl Lineage {
+    /// Takes in the marks of an output that is a part of this one.
+    pub fn absorb(&mut self, inner: &Self) {
+        self.changed |= inner.changed;
+        self.has_item_data |= inner.has_item_data;
+        self.is_of_pass |= inner.is_of_pass;
+        self.is_secret |= inner.is_secret;
+    }
+
     pub fn all_lists(&self) -> impl Iterator<Item = &Arc<List>> {
         self.own.iter().chain(&self.lists)
     }
@@ -81,7 +113,7 @@ impl Lineage {
 
 impl List {
     pub fn new(elements: Vec<Element>, is_origin: bool) -> Arc<Self> {
-        let has_items = elements.iter().any(|element| element.items.is_some());
+        let has_items = elements.iter().any(|element| element.items.as_ref().is_some_and(|items| !items.is_empty()));
         Arc::new(Self { elements, is_origin, has_items, by_content: OnceLock::new(), by_field: OnceLock::new() })
     }
 
@@ -137,7 +169,18 @@ impl<'l> Tracer<'l> {
         if let Some(known) = self.equal_to(content).or_else(|| self.only_holder(content)) {
             return Element { value, ..known.clone() };
         }
-        Element { key: format!("{content:x}"), items: self.batch(&value), source: None, changed: false, value }
+        let items = self.batch(&value, DEEPEST_BATCH);
+        let key = if items.is_some() { set_key(content) } else { format!("{content:x}") };
+        Element { key, items, source: None, changed: false, value }
+    }
+
+    /// The element that equals `value`, if it is for some of `subjects` and no other items.
+    pub fn member(&self, value: &Value, subjects: &Items) -> Option<Element> {
+        let is_among = |element: &&Element| {
+            element.items.as_ref().is_some_and(|items| !items.is_empty() && without(items, subjects).is_empty())
+        };
+        let content = fingerprint(value);
+        self.lists.iter().flat_map(|list| list.equal_to(content)).find(is_among).cloned()
     }
 
     fn equal_to(&mut self, content: u64) -> Option<&'l Element> {
@@ -151,15 +194,27 @@ impl<'l> Tracer<'l> {
         holders.next().filter(|first| holders.all(|other| other.key == first.key))
     }
 
-    /// The items of a list of elements, as `batch` makes it.
-    fn batch(&mut self, value: &Value) -> Option<Items> {
-        let members = (value.kind() == ValueKind::Seq && !self.lists.is_empty()).then(|| value.try_iter().ok())??;
+    /// The items of a list of elements, as `batch` makes it, or of a list beside its name, as `groupby` does.
+    fn batch(&mut self, value: &Value, levels: usize) -> Option<Items> {
+        let is_list = |value: &Value| matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable);
+        let members: Vec<Value> =
+            (is_list(value) && levels > 0 && !self.lists.is_empty()).then(|| value.try_iter().ok())??.collect();
+        if let [name, group] = &members[..]
+            && !is_list(name)
+            && is_list(group)
+        {
+            return self.batch(group, levels - 1);
+        }
         let items: Option<Vec<&Items>> =
-            members.map(|member| self.equal_to(fingerprint(&member))?.items.as_ref()).collect();
+            members.iter().map(|member| self.equal_to(fingerprint(member))?.items.as_ref()).collect();
         Some(union(items?)).filter(|items| !items.is_empty())
     }
 }
 
-fn fingerprint(value: &Value) -> u64 {
+pub fn set_key(hash: u64) -> String {
+    format!("s{hash:016x}")
+}
+
+pub fn fingerprint(value: &Value) -> u64 {
     xxhash_rust::xxh3::xxh3_64(&serde_json::to_vec(value).unwrap_or_default())
 }

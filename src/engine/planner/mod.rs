@@ -4,22 +4,39 @@
 //!
 //! Its logic is written as ordinary `async` functions, which read from top to bottom. They only ever
 //! await the [`Port`], and are only ever polled from [`Planner::advance`].
+//!
+//! From the outside in: [`backlog`] makes a run of passes through the flow, [`block`] orders steps, [`each`] loops,
+//! [`step`] decides whether a step runs, [`recovery`] deals with its failure, [`delivery`] finds the items that
+//! lack it, [`tries`] repeats it, and [`action`] has it attempted.
 
 mod action;
+mod backlog;
 mod block;
+mod branches;
+mod catch_up;
+mod concern;
+mod delivery;
+mod destinations;
+mod detour;
 mod draft;
 mod each;
-mod fallback;
+mod elements;
 mod flow;
 mod frame;
+mod ledger;
 mod lineage;
+mod once;
 #[cfg(feature = "temporal")]
-mod luggage;
+mod packing;
+mod pass;
 mod past;
 mod port;
+mod recovery;
 mod report;
+mod sent_values;
 mod step;
 mod tries;
+mod verify;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -34,13 +51,16 @@ use crate::flow::{Block, Node};
 use crate::steps::Session;
 
 pub use action::{Outcome, Task};
+pub use destinations::Cautions;
 pub use flow::{BoundFlow, Conclusion};
 pub use frame::Frame;
-pub use lineage::union;
+pub use ledger::Entry;
+pub use lineage::sorted;
 #[cfg(feature = "temporal")]
-pub use luggage::{Directory, PackedTask};
+pub use packing::{Directory, PackedTask};
+pub use pass::{Origin, Turn};
 pub use past::{Earlier, Past};
-pub use port::{Answer, ClaimRequest, Claimed, Command, Event, Notice, Ticket};
+pub use port::{Answer, ClaimRequest, Claimed, Command, Event, Found, Notice, Question, Ticket};
 pub use report::{End, Report, Tally};
 
 use port::Port;
@@ -62,7 +82,7 @@ impl Wake for Woken {
 impl Planner<Conclusion> {
     /// Plans a whole run.
     pub fn run(flow: Arc<BoundFlow>, inputs: Json, past: Arc<Past>, now: i64) -> Self {
-        Self::new(now, async move |port| flow::run(&port, flow, &inputs, past).await)
+        Self::new(now, async move |port| backlog::run(&port, flow, &inputs, past).await)
     }
 
     /// Plans a run that fails before its first step: only `on_failure` is left to do.

@@ -1,25 +1,32 @@
-//! What earlier executions of a run did, and whether it still fits the flow.
+//! What a run knows of all that came before a step, and whether the records of its earlier executions still fit the flow.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde_json::Value as Json;
 
+use super::BoundFlow;
+use super::destinations::Destinations;
+use super::detour::Results;
+use super::ledger::Ledger;
 use crate::failure::{Failure, Result};
-use crate::flow::{Block, Body, Node, Plan};
-use crate::store::{ItemId, Stake, StepRecord};
+use crate::flow::{Block, Body, FALLBACK, Node, Plan};
+use crate::store::{Effect, ItemId, Items, StepRecord};
 use crate::template::Value;
 
 /// A step's record, with its output.
 pub struct Earlier {
     pub record: StepRecord,
     pub value: Value,
+    /// From the ledger: see [`sent_values`](super::sent_values).
+    pub(super) sent_values: Json,
     pub(super) is_from_this_execution: bool,
 }
 
 impl Earlier {
     pub fn new(record: StepRecord, value: Value) -> Self {
-        Self { record, value, is_from_this_execution: false }
+        Self { record, value, sent_values: Json::Null, is_from_this_execution: false }
     }
 }
 
@@ -34,10 +41,15 @@ pub struct Past {
     rejected: Mutex<HashSet<String>>,
     /// Items that the run was once given and no longer has.
     pub lost: HashSet<ItemId>,
-    /// Try again what `on_error: continue` let pass, because items are owed it.
-    pub retries_tolerated: bool,
-    /// Nobody has changed anything since the run failed, so a false `assert` needs its reads done again.
-    pub is_unattended: bool,
+    /// An earlier execution has been, whether or not it left records.
+    pub is_resumed: bool,
+    pub ledger: Ledger,
+    pub(super) destinations: Mutex<Destinations>,
+    pub(super) results: Mutex<Results>,
+    /// The flow and the inputs of the pass that is under way, from which a detour starts.
+    pub(super) top: Mutex<Option<(Arc<BoundFlow>, Arc<Json>)>>,
+    /// The items that are changes which `diff` has found.
+    changes: Mutex<HashSet<ItemId>>,
 }
 
 impl Past {
@@ -70,8 +82,32 @@ impl Past {
         if record.has_touched() {
             self.note_touch(&record.key);
         }
-        let earlier = Earlier { record: record.clone(), value, is_from_this_execution: true };
+        let earlier = Earlier { is_from_this_execution: true, ..Earlier::new(record.clone(), value) };
         self.records.lock().insert(record.key.clone(), Arc::new(earlier));
+    }
+
+    /// Whether an earlier execution got to the run's own pass.
+    pub(super) fn has_own_records(&self) -> bool {
+        self.records.lock().values().any(|earlier| !earlier.is_from_this_execution && is_of_own_pass(&earlier.record))
+    }
+
+    /// The items that the run's own pass was handed in earlier executions.
+    pub(super) fn own_items(&self) -> HashSet<ItemId> {
+        let records = self.records.lock();
+        records
+            .values()
+            .filter(|earlier| is_of_own_pass(&earlier.record))
+            .flat_map(|earlier| earlier.record.trace.created.iter().copied())
+            .collect()
+    }
+
+    pub(super) fn note_changes(&self, items: &[ItemId]) {
+        self.changes.lock().extend(items);
+    }
+
+    pub(super) fn changes_among(&self, items: &Items) -> Items {
+        let changes = self.changes.lock();
+        items.iter().copied().filter(|item| changes.contains(item)).collect()
     }
 
     pub(super) fn note_touch(&self, key: &str) {
@@ -103,8 +139,7 @@ impl Past {
                 "the effect `{}` ({}) was started, and {} no longer has that step",
                 record.path, record.what, plan.source.name
             );
-            Err(Failure::usage(message)
-                .help("put the step back as it was (one with an `id` may be edited freely), or cancel the run"))
+            Err(Failure::usage(message).help("put the step back as it was; one with an `id` may be edited freely"))
         })
     }
 
@@ -117,8 +152,13 @@ impl Past {
     }
 }
 
+/// Whether it is an effect that only the run's records keep from happening again.
 fn is_irreversible(record: &StepRecord) -> bool {
-    record.stake == Stake::Effect && record.has_touched()
+    record.effect == Effect::Irreversible && record.has_touched() && record.ledger.is_none() && is_of_own_pass(record)
+}
+
+fn is_of_own_pass(record: &StepRecord) -> bool {
+    !record.key.starts_with('~')
 }
 
 /// Follows a record's key, such as `posts[i7]/publish`, down a plan.
@@ -138,6 +178,9 @@ impl<'p> StepsByKey<'p> {
 
     /// `rest` is what follows the step's name and its item.
     pub fn in_item(&mut self, node: &'p Node, rest: &str) -> bool {
+        if let Some(inner) = rest.strip_prefix('/').and_then(|rest| rest.strip_prefix(FALLBACK)?.strip_prefix('/')) {
+            return node.fallback.as_ref().is_some_and(|steps| self.in_block(steps, inner));
+        }
         let Some(rest) = skip_if(node.repeat.is_some(), '(', ')', rest) else { return false };
         match (rest.strip_prefix('/'), &node.body) {
             (None, Body::Action(_)) => true,

@@ -6,10 +6,12 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
-use super::{Earlier, Outcome, Task};
+use super::pass::Memory;
+use super::{Earlier, Entry, Origin, Outcome, Task};
 use crate::failure::{Failure, Result};
-use crate::store::{OnceKey, StepRecord};
+use crate::store::{Backlog, ItemId, OnceKey, StepOutline, StepRecord};
 
 /// Pairs an event with the command that it answers.
 pub type Ticket = u64;
@@ -21,8 +23,49 @@ pub enum Command {
     /// Get a `once` key, waiting for any live run that holds it.
     Claim(Ticket, ClaimRequest),
     Release(OnceKey),
+    /// Ask the store about the flow's unfinished items.
+    Consult(Ticket, Question),
     Record(Box<StepRecord>),
+    /// Write a record with this output, which no attempt has given.
+    Keep(Box<StepRecord>, serde_json::Value),
     Tell(Notice),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Question {
+    Backlog {
+        is_resumed: bool,
+        steps: Vec<StepOutline>,
+    },
+    Origins(Vec<i64>),
+    /// The `memory` of these flows. If it `is_fixed`, a resume gets the same.
+    Memory {
+        flows: Vec<String>,
+        is_fixed: bool,
+    },
+    TakeCursor(ItemId),
+    /// `has_begun` if an earlier execution of the run may have had one.
+    BeginCursor {
+        origin: Origin,
+        context: i64,
+        has_begun: bool,
+    },
+    StuckCursors,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Found {
+    Backlog(Backlog),
+    /// Each with its id, its subject in the ledger, and the rows of that subject.
+    Origins(Vec<(i64, Origin, i64, Vec<Entry>)>),
+    Memory(Memory),
+    Cursor {
+        id: ItemId,
+        is_overtaken: bool,
+        entries: Vec<Entry>,
+    },
+    /// Each with the run that last had it.
+    StuckCursors(Vec<(ItemId, String)>),
 }
 
 #[derive(Debug, Clone)]
@@ -70,6 +113,7 @@ pub enum Answer {
     /// It fails if the run is stopped meanwhile.
     Waited(Result<()>),
     Claimed(Result<Claimed>),
+    Consulted(Result<Found>),
 }
 
 pub enum Claimed {
@@ -129,6 +173,13 @@ impl Port {
         result
     }
 
+    pub async fn consult(&self, question: Question) -> Result<Found> {
+        let Answer::Consulted(found) = self.ask(|ticket| Command::Consult(ticket, question)).await else {
+            mismatched()
+        };
+        found
+    }
+
     async fn ask(&self, command: impl FnOnce(Ticket) -> Command) -> Answer {
         let ticket = {
             let mut mailbox = self.0.lock();
@@ -161,6 +212,6 @@ impl Port {
     }
 }
 
-fn mismatched() -> ! {
+pub fn mismatched() -> ! {
     unreachable!("a driver answers each command in kind")
 }

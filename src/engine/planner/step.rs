@@ -5,17 +5,16 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use super::draft::is_draft;
-use super::frame::{Frame, Once, Replay};
-use super::lineage::{lists_with_items, union};
-use super::past::StepsByKey;
-use super::{ClaimRequest, Claimed, Command, End, Port, Report, Tally, each, fallback, tries};
+use super::frame::{Frame, Replay};
+use super::lineage::{lists_with_items, sorted, union, without};
+use super::once::{self, Claim};
+use super::{Command, End, Port, Report, branches, catch_up, delivery, each, recovery};
 use crate::duration;
 use crate::failure::{Failure, Result};
-use crate::flow::{Body, Code, Node, Repeat};
-use crate::steps::{Caching, Role};
-use crate::store::{Stake, StepRecord, StepStatus};
-use crate::template::{Unknown, Value};
+use crate::flow::{Code, Node, OnError, Repeat};
+use crate::steps::Caching;
+use crate::store::{Effect, Items, StepRecord, StepStatus};
+use crate::template::{Reference, Unknown, Value};
 
 const DEFAULT_MOST_ROUNDS: u64 = 100;
 
@@ -24,168 +23,254 @@ pub fn run<'a>(port: &'a Port, outer: &'a Frame, node: &'a Arc<Node>) -> BoxFutu
     Box::pin(async move {
         let frame = outer.for_step(node);
         let mut report = match &node.each {
+            _ if is_out_of_items(&frame) => Report::new(End::NotReached),
             Some(each) => Box::pin(each::run(port, &frame, node, each)).await,
             None => instance(port, &frame, node).await,
         };
-        let used = || node.uses.iter().filter_map(|id| frame.lineage_of(id));
-        let lineage = &mut report.lineage;
-        lineage.lists = lists_with_items(lineage.lists.iter().chain(used().flat_map(|used| used.all_lists())));
-        lineage.dropped = union(used().map(|used| &used.dropped).chain(&report.tally.failed));
+        if frame.pass.has_items {
+            trace(&frame, node, &mut report);
+        }
         report
     })
 }
 
+fn is_out_of_items(frame: &Frame) -> bool {
+    !frame.concern.left_behind.is_empty() && !frame.concern.subjects.is_empty() && frame.active_subjects().is_empty()
+}
+
+/// Says where the step's output came from.
+fn trace(frame: &Frame, node: &Node, report: &mut Report) {
+    let used = || node.uses.iter().filter_map(|id| frame.lineage_of(id));
+    // A read that the flow can do without counts against no item, unless a step is skipped for lack of it.
+    let is_lacking = matches!(report.end, End::Tolerated(_))
+        && report.partial.is_none()
+        && (!node.is_effect || frame.concern.subjects.is_empty());
+    if is_lacking && !node.is_effect {
+        report.tally.forgive(&frame.items);
+    }
+    let has_value = report.value().is_some();
+    let lineage = &mut report.lineage;
+    if !has_value {
+        lineage.items = frame.items.clone();
+    }
+    if frame.concern.subjects.is_empty()
+        && node.action().is_some()
+        && node.is_effect
+        && !node.traits.hands_out_items
+        && node.each.is_none()
+    {
+        lineage.items = Items::default();
+    }
+    lineage.lists = lists_with_items(lineage.lists.iter().chain(used().flat_map(|used| used.all_lists())));
+    // In a loop over items, what has failed outside the loop is of no concern.
+    let named = node.uses.iter().filter_map(|id| frame.outputs.as_ref()?.find_within(id, frame.concern.element_key));
+    let own_losses = Some(report.tally.not_finished()).filter(|_| has_value).unwrap_or_default();
+    lineage.dropped = union(named.map(|step| &step.lineage.dropped).chain([&own_losses]));
+    lineage.has_item_data |= node.traits.hands_out_items
+        || frame.passes_on_item_data(node)
+        || (frame.is_for_cursor() && frame.concern.is_kept);
+    lineage.is_of_pass |= frame.concern.is_of_pass;
+    lineage.is_lacking = !node.traits.hands_out_items && (is_lacking || lacks_something(frame, node));
+    lineage.is_secret |= frame.secret;
+    let takes_a_part = |path: &Reference| {
+        path.step()
+            .and_then(|id| frame.lineage_of(id))
+            .is_some_and(|list| list.is_cut || (path.cut_to.is_some() && list.all_lists().next().is_some()))
+    };
+    lineage.is_cut = !node.is_effect
+        && node.each.is_none()
+        && !node.traits.hands_out_items
+        && node.attempt_codes().into_iter().flat_map(Code::paths).any(takes_a_part);
+}
+
+fn lacks_something(frame: &Frame, node: &Node) -> bool {
+    node.traits.names.iter().filter_map(|id| frame.lineage_of(id)).any(|lineage| lineage.is_lacking)
+}
+
 pub async fn instance(port: &Port, frame: &Frame, node: &Arc<Node>) -> Report {
-    let earlier = frame.earlier();
+    if is_out_of_items(frame) {
+        return Report::new(End::NotReached);
+    } else if let Some(report) = catch_up::preempt(frame, node) {
+        return report;
+    }
+    let whole =
+        frame.pass.has_items.then(|| frame.with_all_items_of(node)).filter(|whole| !whole.concern.subjects.is_empty());
+    // What has been done for items is in the ledger. For other steps, the run's own records tell.
+    let earlier = frame.earlier(node).filter(|_| whole.is_none());
     let record = earlier.as_ref().map(|earlier| &earlier.record);
     // Later steps may have acted on a tolerated failure, so it stands like any finished step.
-    let stands = frame.replay == Replay::Everything && !frame.past.retries_tolerated && node.tolerates_failure;
-    if let Some(failure) = record.filter(|record| record.tolerated && stands).and_then(|record| record.error.clone()) {
+    let stands = frame.replay == Replay::Everything
+        && node.tolerates_failure()
+        && !(frame.pass.has_items && node.traits.feeds_effect && node.is_effect);
+    if let Some(failure) = record
+        .filter(|record| record.tolerated && record.status == StepStatus::Failed && stands)
+        .and_then(|record| record.error.clone())
+    {
         return tolerate(node, frame.stopped(node, failure));
     }
     // An effect that has started is seen through, whatever `when` would say now.
     let has_started = record.is_some_and(StepRecord::has_touched) && frame.session.is_none();
     let is_done = record.is_some_and(|record| record.status == StepStatus::Succeeded && record.once.is_some())
         && frame.session.is_none();
-    let admission = match (node.when.as_ref().filter(|_| !has_started).map(|when| frame.evaluate(when)), &node.once) {
-        (Some(Err(failure)), _) => Err(failure),
-        (Some(Ok(holds)), _) if !holds.is_true() => Ok(Admission::Skip),
-        _ if let Some(failure) = fallback::supersedes(frame, node, record) => Err(failure),
-        (_, Some(key)) if !is_done => Box::pin(claim(port, frame, node, key)).await,
-        _ => Ok(Admission::Run),
+
+    let chosen = if has_started { Ok(Some(frame.clone())) } else { branches::choose(frame, whole.as_ref(), node) };
+    let (mut report, claimed) = match chosen {
+        Ok(Some(frame)) if is_done || node.once.is_none() => (recovery::run(port, &frame, node).await, None),
+        Ok(Some(frame)) => Box::pin(under_key(port, frame, whole.as_ref(), node)).await,
+        Ok(None) => (skipped(frame, whole.as_ref(), node), None),
+        Err(failure) => (frame.stopped(node, failure), None),
     };
+    let has_run = matches!(report.end, End::Done(_) | End::NotReached)
+        || report.record.is_some()
+        || report.host.is_some()
+        || report.partial.is_some();
     // The record of a started effect is only ever replaced by its outcome.
-    let unstarted = |report: Report| {
-        let record = StepRecord::new(frame.key.clone(), frame.path.clone(), node.kind_name(), port.now());
-        Report { record: (!has_started).then(|| Box::new(record)), ..report }
-    };
-    let mut report = match &admission {
-        Ok(Admission::Run) => rounds(port, frame, node).await,
-        Ok(Admission::RunOnce(once)) => {
-            Box::pin(rounds(port, &Frame { once: Some(once.clone()), ..frame.clone() }, node)).await
-        }
-        Ok(Admission::Skip) => unstarted(Report::new(End::Skipped)),
-        Ok(Admission::PassOver) => {
-            let tally = Tally { passed_over: vec![frame.items.clone()], ..Tally::default() };
-            unstarted(Report { tally, ..Report::new(End::Skipped) })
-        }
-        Err(failure) => unstarted(frame.stopped(node, failure.clone())),
-    };
-    if node.tolerates_failure
-        && report.failure().is_some_and(Failure::is_ordinary)
-        && frame.time_left(port.now()).is_ok()
+    if !has_run
+        && !has_started
+        && frame.past.get(&frame.record_key()).is_none_or(|earlier| !earlier.record.has_touched())
     {
-        report = tolerate(node, report);
+        report.record = Some(Box::new(frame.plain_record(node, port.now())));
     }
-    let acts = matches!(&node.body, Body::Action(action) if !matches!(action.role, Role::Read | Role::Pause));
-    report.tally.has_acted |= acts && matches!(report.end, End::Done(_));
-    // A key is not done while the work under it is not. What was done under it is kept part by part.
+    if report.failure().is_some_and(Failure::is_ordinary) && branches::can_do_without(frame, node) {
+        port.log(&frame.shown_path(), "it failed, but the steps that need it are done".into());
+        report = Report { record: report.record, ..Report::new(End::Skipped) };
+    }
+    if node.on_failure.is_some() {
+        Box::pin(recovery::tell(port, frame, node, &report)).await;
+    }
+    match node.on_error {
+        OnError::Continue
+            if report.failure().is_some_and(Failure::is_ordinary) && frame.time_left(port.now()).is_ok() =>
+        {
+            report = tolerate(node, report)
+        }
+        OnError::Fail => report.tally.stops_all |= report.failure().is_some_and(Failure::is_reportable),
+        _ => {}
+    }
+    // A key is not done while the work under it is not, and is not used up by work that was done before.
     let tally = &report.tally;
-    if let Some(record) = report.record.as_mut().filter(|record| record.stake == Stake::Nothing) {
-        record.once.take_if(|_| tally.has_given_up || (tally.tolerated > 0 && !tally.has_acted));
+    if let Some(record) = report.record.as_mut().filter(|record| record.effect == Effect::None) {
+        record
+            .once
+            .take_if(|_| tally.has_given_up || (!tally.has_acted && (tally.tolerated > 0 || tally.has_acted_before)));
     }
     conclude(port, frame, &mut report);
-    if let Ok(Admission::RunOnce(once)) = admission {
-        port.send(Command::Release(once.key));
+    if let Some(key) = claimed {
+        port.send(Command::Release(key));
     }
     report
 }
 
-enum Admission {
-    Run,
-    RunOnce(Arc<Once>),
-    Skip,
-    /// Skipped for a `once` key that says nothing about the items, such as the date.
-    PassOver,
+fn skipped(frame: &Frame, whole: Option<&Frame>, node: &Node) -> Report {
+    let mut report = Report::new(End::Skipped);
+    if let Some(whole) = whole.filter(|whole| lacks_something(frame, node) && !branches::is_ruled_out(whole)) {
+        report.tally.failed.push(whole.items.clone());
+    }
+    report
+}
+
+/// Runs a step that has `once`, and gives the key if that is now to be released.
+async fn under_key(
+    port: &Port,
+    mut frame: Frame,
+    whole: Option<&Frame>,
+    node: &Arc<Node>,
+) -> (Report, Option<crate::store::OnceKey>) {
+    // A detour goes under the key that its own pass holds, and what the ledger has as done needs none.
+    let needs_key =
+        frame.detour.is_none() && !whole.is_some_and(|whole| delivery::is_finished(whole, &frame.key, node));
+    let claim = match node.once.as_ref().filter(|_| needs_key) {
+        Some(key) => once::claim(port, &frame, node, key).await,
+        None => Ok(Claim::DoneHere),
+    };
+    let mut claimed = None;
+    match claim {
+        Err(failure) => return (frame.stopped(node, failure), None),
+        Ok(Claim::DoneHere) if whole.is_none() || !needs_key => {}
+        Ok(Claim::Granted(once)) => (claimed, frame.once) = (Some(once.key), Some(once)),
+        Ok(done) => {
+            let covers_items = matches!(done, Claim::Done { covers_items: true });
+            let subjects = whole.map(Frame::active_subjects).unwrap_or_default();
+            let address = whole.unwrap_or(&frame).address();
+            let begun = sorted(
+                frame
+                    .past
+                    .ledger
+                    .known(&subjects)
+                    .into_iter()
+                    .filter(|item| frame.past.ledger.has_begun(*item, &address))
+                    .collect(),
+            );
+            let mut report = Report::new(End::Skipped);
+            if !begun.is_empty() {
+                frame.concern_mut().sends_nothing = true;
+                report = recovery::run(port, &frame.leaving_behind(&without(&subjects, &begun)), node).await;
+            }
+            // The key was done for other items, so these come back for a later one.
+            report.tally.unfinished.extend(
+                (!covers_items).then(|| union([&without(&subjects, &begun), &shared_fate(whole, &subjects, &begun)])),
+            );
+            if covers_items {
+                report.tally.forgive(&subjects);
+            }
+            return (report, None);
+        }
+    }
+    (recovery::run(port, &frame, node).await, claimed)
+}
+
+/// The items that wait along with those of `subjects` that have not `begun`, if there are any of those.
+fn shared_fate(whole: Option<&Frame>, subjects: &Items, begun: &Items) -> Items {
+    whole
+        .filter(|_| begun.len() < subjects.len())
+        .map(|whole| without(&whole.items, &whole.concern.subjects))
+        .unwrap_or_default()
 }
 
 fn tolerate(node: &Node, mut report: Report) -> Report {
     if let End::Stopped(failure) = report.end {
         report.end = End::Tolerated(failure);
-        report.lineage = Default::default();
-        report.tally.tolerated += 1;
-        report.tally.has_given_up |= node.is_effect;
+        let tally = &mut report.tally;
+        (tally.tolerated, tally.stops_all) = (tally.tolerated + 1, false);
+        tally.has_given_up |= node.is_effect;
+        tally.stopped.clear();
     }
     report
 }
 
 /// Records how a step ended, unless that is on record already.
 pub fn conclude(port: &Port, frame: &Frame, report: &mut Report) {
-    let Some(mut record) = report.record.take() else { return };
-    record.status = report.status();
-    record.ended_at = Some(port.now());
-    record.tolerated = matches!(report.end, End::Tolerated(_));
-    if let End::Tolerated(failure) | End::Stopped(failure) = &report.end {
-        record.error = Some(failure.clone());
-    }
-    if frame.may_recur && record.output.is_none() {
-        frame.past.note(&record, Value::from(()));
-    }
+    let Some(mut record) = report.record.take().filter(|_| frame.detour.is_none()) else { return };
+    let failure = if let End::Tolerated(failure) | End::Stopped(failure) = &report.end { Some(failure) } else { None };
+    record.end(
+        if matches!(report.end, End::NotReached) { StepStatus::Skipped } else { report.status() },
+        failure,
+        port.now(),
+    );
+    record.tolerated |= matches!(report.end, End::Tolerated(_));
+    frame.note(&record, report.value().filter(|_| record.output.is_some()).unwrap_or(Value::from(())));
     port.send(Command::Record(record));
 }
 
 /// The record of a step that only holds others. Outside loops it is written at once, for those who watch.
-pub fn begin_holder(port: &Port, frame: &Frame, node: &Node, stake: Stake) -> Box<StepRecord> {
-    let mut record = frame.record(node, stake, port.now());
-    if stake == Stake::Nothing {
-        record.trace = Default::default();
+pub fn begin_holder(port: &Port, frame: &Frame, mut record: StepRecord) -> Box<StepRecord> {
+    if record.effect == Effect::None {
+        (record.trace, record.ledger) = Default::default();
     }
-    if !frame.in_loop {
+    if !frame.in_loop && frame.detour.is_none() {
         port.record(record.clone());
     }
     Box::new(record)
 }
 
-async fn claim(port: &Port, frame: &Frame, node: &Node, key: &Code) -> Result<Admission> {
-    let secrets = &frame.flow.resources.secrets;
-    let text = key.render(&frame.scope, secrets)?.text.trim().to_owned();
-    if text.is_empty() {
-        return Err(key.blame(Failure::usage("the `once` key is empty, so it would stand for every item")));
-    }
-    let label = secrets.mask(&text).into();
-    let request = ClaimRequest {
-        flow: frame.flow.plan.name.clone(),
-        step_id: node.key.clone(),
-        key: text,
-        step_key: frame.key.clone(),
-    };
-    let (key, parts) = match port.claim(request).await? {
-        Claimed::Done { here: true } if frame.session.is_none() => return Ok(Admission::Run),
-        Claimed::Done { .. } if names_data(key) => return Ok(Admission::Skip),
-        Claimed::Done { .. } => return Ok(Admission::PassOver),
-        Claimed::Granted(key, parts) => (key, parts),
-    };
-    if let Some(part) =
-        parts.values().find(|part| !is_draft(&part.record) && !StepsByKey::default().in_item(node, &part.record.key))
-    {
-        port.send(Command::Release(key));
-        let message = format!(
-            "an earlier run started an effect for this key ({}), and that step is no longer here",
-            part.record.what
-        );
-        return Err(
-            Failure::usage(message).help("put the step back as it was, or drop the key with `openclaw state forget`")
-        );
-    }
-    for part in parts.values() {
-        frame.past.note_touch(&[frame.key.as_str(), &part.record.key].concat());
-    }
-    Ok(Admission::RunOnce(Arc::new(Once { key, label, prefix: frame.key.len(), parts })))
-}
-
-fn names_data(key: &Code) -> bool {
-    let is_about_the_run = |root: &str| matches!(root, "run" | "inputs" | "env" | "secrets" | "trigger" | "index");
-    key.template.references.paths.iter().any(|path| !is_about_the_run(&path.parts[0]))
-}
-
-async fn rounds(port: &Port, frame: &Frame, node: &Arc<Node>) -> Report {
-    let Some(repeat) = &node.repeat else { return tries::run(port, frame, node).await };
-    let ran_out = frame.earlier().is_some_and(|earlier| {
-        earlier.record.error.as_ref().is_some_and(|error| error.step.as_ref() == Some(&frame.path))
+pub async fn rounds(port: &Port, frame: &Frame, node: &Arc<Node>) -> Report {
+    let Some(repeat) = &node.repeat else { return delivery::run(port, frame, node).await };
+    let ran_out = frame.past.get(&frame.record_key()).is_some_and(|earlier| {
+        earlier.record.error.as_ref().is_some_and(|error| error.step == Some(frame.shown_path()))
     });
     // Keeping the rounds of a poll that ran out would only run out again.
     let replay = if ran_out { frame.replay.min(Replay::Effects) } else { frame.replay };
-    let record = begin_holder(port, frame, node, Stake::Nothing);
+    let record = begin_holder(port, frame, frame.record(node, Effect::None, port.now()));
     let mut report = Report::new(End::Skipped);
     let frame = Frame { caching: Caching::Off, replay, in_loop: true, ..frame.clone() };
     if let Err(failure) = Box::pin(repeat_until(port, &frame, node, repeat, &mut report)).await {
@@ -222,7 +307,7 @@ async fn repeat_until(
             changed: frame.changed || report.lineage.changed,
             ..frame.clone()
         };
-        let mut ended = tries::run(port, &round, node).await;
+        let mut ended = delivery::run(port, &round, node).await;
         conclude(port, &round, &mut ended);
         if let End::Done(value) = &ended.end {
             results.push(value.clone());

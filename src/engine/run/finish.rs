@@ -1,4 +1,4 @@
-//! Seeing a run through: the runs that are owed, its own steps, stops, and its end.
+//! Seeing a run through: its steps, stops, and its end.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,8 +11,8 @@ use crate::engine::driver::drive;
 use crate::engine::execution::Execution;
 use crate::engine::planner::{Conclusion, Past, Planner};
 use crate::engine::{Progress, StopLevel};
-use crate::failure::{Failure, Result};
-use crate::store::{Closed, Ending, OpenStep, Run, RunStatus, StepStatus};
+use crate::failure::Failure;
+use crate::store::{Closed, Ending, OpenStep, RunStatus, StepStatus};
 
 const CANCEL_POLL: Duration = Duration::from_millis(200);
 
@@ -28,8 +28,8 @@ pub struct Summary {
     pub steps: Vec<StepSummary>,
     /// Failures that `on_error: continue` let pass.
     pub tolerated: u32,
-    /// The flow's next run resumes this one first.
-    pub owed: bool,
+    /// How many items wait for a later run.
+    pub unfinished: usize,
     /// The keys of items that were given up on.
     pub parked: Vec<String>,
     /// The steps that need a person.
@@ -48,12 +48,11 @@ impl Started {
         self.lock.is_cancel_requested()
     }
 
-    /// Executes the run to its end. A new run first resumes the runs of its flow that are owed.
+    /// Executes the run to its end.
     pub async fn finish(mut self) -> Summary {
         let (execution, past) = match self.resumed.take() {
             Some((execution, past)) => (execution, Some(past)),
             None => {
-                self.resume_owed_runs().await;
                 let (engine, secrets) = (&self.engine, self.flow.resources.secrets.clone());
                 let (store, observer) = (engine.store.clone(), self.controls.observer.clone());
                 let mut execution = Execution::new(store, self.run.clone(), secrets, engine.clock.clone(), observer);
@@ -62,42 +61,25 @@ impl Started {
             }
         };
         execution.tell(Progress::RunBegan { run: &self.run, resumed: past.is_some() });
-        let conclusion = self.execute(&execution, past).await.unwrap_or_else(Conclusion::failed);
+        let conclusion = self.execute(&execution, past).await;
         let (summary, ()) = tokio::join!(self.end(&execution, conclusion), self.flow.resources.close());
         summary
     }
 
-    async fn resume_owed_runs(&self) {
-        let tell = |run: &Run, result: Result<&Summary, &Failure>| {
-            self.controls.observer.iter().for_each(|observer| observer.notice(Progress::OwedRunEnded { run, result }));
-        };
-        for run in self.engine.store.owed_runs(&self.run.flow).await.unwrap_or_default() {
-            if self.controls.stop.level() > StopLevel::KeepGoing {
-                break;
-            }
-            match self.engine.reopen(&run, self.flow.plan.clone(), self.controls.clone(), false).await {
-                Ok(old) => tell(&run, Ok(&Box::pin(old.finish()).await)),
-                Err(mistakes) => mistakes.0.iter().for_each(|failure| tell(&run, Err(failure))),
-            }
-        }
-    }
-
-    async fn execute(&self, execution: &Arc<Execution>, past: Option<Past>) -> Result<Conclusion> {
-        let obstacle = if past.is_none() { self.engine.check_remembered(&self.flow.plan).err() } else { None };
-        let (trigger, inputs, now) = (&self.given.trigger, self.given.inputs.clone().into(), execution.clock.millis());
-        let planner = match obstacle {
-            Some(obstacle) => Planner::refuse(self.flow.bind_refused(execution, trigger)?, inputs, obstacle, now),
-            None => {
-                let flow = self.flow.bind(execution, trigger, caching(&self.run, &self.controls))?;
-                Planner::run(flow, inputs, Arc::new(past.unwrap_or_default()), now)
-            }
-        };
+    async fn execute(&self, execution: &Arc<Execution>, past: Option<Past>) -> Conclusion {
+        let flow = self.flow.bind(execution, &self.given.trigger, caching(&self.run, &self.controls));
+        let planner = Planner::run(
+            flow,
+            self.given.inputs.clone().into(),
+            Arc::new(past.unwrap_or_default()),
+            execution.clock.millis(),
+        );
         execution.stop.request(self.controls.stop.level());
         tokio::select! {
             biased;
             // A stop that has been asked for is passed on before another step can start.
             never = self.pass_on_stops(execution) => match never {},
-            conclusion = drive(execution, None, planner) => Ok(conclusion),
+            conclusion = drive(execution, None, planner) => conclusion,
         }
     }
 
@@ -121,13 +103,11 @@ impl Started {
     }
 
     pub(super) async fn end(&self, execution: &Execution, conclusion: Conclusion) -> Summary {
-        let Conclusion { mut status, outputs, statuses, tolerated, verdict } = conclusion;
+        let Conclusion { mut status, mut outputs, mut error, statuses, tolerated, verdict, left_alone } = conclusion;
         if status == RunStatus::Interrupted && execution.stop.level() == StopLevel::Cancel {
             status = RunStatus::Cancelled;
         }
         let (store, now) = (&self.engine.store, self.engine.clock.millis());
-        let (mut outputs, mut error) =
-            outputs.map_or_else(|failure| (Json::Null, Some(failure)), |outputs| (outputs, None));
         execution.secrets.mask_json(&mut outputs);
         let ending =
             Ending { status, error: error.clone(), outputs: Some(outputs.to_string()), tolerated, verdict, now };
@@ -138,7 +118,7 @@ impl Started {
         );
         let closed = closed.unwrap_or_else(|failure| {
             error = Some(failure);
-            Closed { status: RunStatus::Failed, is_owed: false, parked: Vec::new(), open: Vec::new() }
+            Closed { status: RunStatus::Failed, unfinished: 0, parked: Vec::new(), open: Vec::new() }
         });
         let statuses = statuses.into_iter().chain(std::iter::repeat(StepStatus::NotRun));
         Summary {
@@ -157,7 +137,7 @@ impl Started {
                 .map(|(node, status)| StepSummary { id: node.label.clone(), status })
                 .collect(),
             tolerated,
-            owed: closed.is_owed,
+            unfinished: closed.unfinished + left_alone,
             parked: closed.parked,
             open: closed.open,
         }

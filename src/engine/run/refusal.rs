@@ -14,6 +14,7 @@ use crate::engine::{Controls, Stop};
 use crate::failure::{Failure, Result};
 use crate::flow::{Body, MemoryKind, Mistakes, Plan};
 use crate::secrets::Secrets;
+use crate::steps::Caching;
 use crate::store::{Admission, NewRun, Run, Store, Ticket};
 
 impl Engine {
@@ -30,7 +31,7 @@ impl Engine {
         };
         let mut execution = Execution::new(store, run, secrets, self.clock.clone(), None);
         execution.stop = stop;
-        let bound = flow.bind_refused(&execution, &given.trigger)?;
+        let bound = flow.bind(&execution, &given.trigger, Caching::Revalidate);
         let planner = Planner::refuse(bound, defaults(&plan), refusal, self.clock.millis());
         drive(&Arc::new(execution), None, planner).await;
         flow.resources.close().await;

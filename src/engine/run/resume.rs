@@ -10,22 +10,15 @@ use crate::engine::{Controls, outputs};
 use crate::failure::{Failure, Result};
 use crate::flow::{self, Mistakes, Plan, bind_inputs};
 use crate::secrets::Secrets;
-use crate::store::{Reopened, Run, RunStatus};
+use crate::store::{Reopened, Run};
 
 impl Engine {
     /// Reopens a run that has stopped, on its flow's file as that is now.
     pub async fn resume(&self, run: &Run, controls: Controls) -> Result<Started, Mistakes> {
-        self.reopen(run, flow::compile(&run.file)?, controls, true).await
+        self.reopen(run, flow::compile(&run.file)?, controls).await
     }
 
-    /// With `retake`, the run also tries again the items that it gave back.
-    pub(super) async fn reopen(
-        &self,
-        run: &Run,
-        plan: Arc<Plan>,
-        controls: Controls,
-        retake: bool,
-    ) -> Result<Started, Mistakes> {
+    pub(super) async fn reopen(&self, run: &Run, plan: Arc<Plan>, controls: Controls) -> Result<Started, Mistakes> {
         if plan.name != run.flow {
             let message = format!(
                 "run {} is of the flow `{}`, and {} is now called `{}`",
@@ -51,8 +44,8 @@ impl Engine {
             .check_against(&flow.plan)
             .map_err(|failure| failure.within(format_args!("run {} cannot be resumed", run.id)))?;
 
-        let Reopened { lock, run, lost, holds_items } =
-            self.store.reopen(run.seq, identities(&flow.plan), retake, self.clock.millis()).await?;
+        let Reopened { lock, run, lost, seen, rows } =
+            self.store.reopen(run.seq, identities(&flow.plan), self.clock.millis()).await?;
         let execution = Arc::new(Execution::new(
             self.store.clone(),
             run.clone(),
@@ -61,12 +54,12 @@ impl Engine {
             controls.observer.clone(),
         ));
         let mut past = Past::default();
-        past.is_unattended = !retake;
-        (past.lost, past.retries_tolerated) = (lost, holds_items && run.status != RunStatus::Interrupted);
+        (past.lost, past.is_resumed) = (lost, true);
+        past.ledger.add(execution.entries(rows)?);
+        past.ledger.close(seen);
         self.store.each_record(run.seq, |mut record| {
             let sealed = record.output.take();
-            let output =
-                sealed.as_deref().map(|sealed| self.store.seal().open(sealed, &execution.secrets)).transpose()?;
+            let output = sealed.as_deref().map(|sealed| execution.open(sealed)).transpose()?;
             let value = outputs::value(
                 &execution,
                 &record.key,

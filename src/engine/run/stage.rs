@@ -1,7 +1,7 @@
 //! A run whose planner and steps are in different processes. Each of them sets up a [`Stage`] for it,
 //! and they exchange [`Sealed`] messages. What carries those is not known here.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -17,7 +17,8 @@ use crate::engine::binding::CheckedFlow;
 use crate::engine::execution::Execution;
 use crate::engine::packed::Packed;
 use crate::engine::planner::{
-    BoundFlow, ClaimRequest, Claimed, Conclusion, Directory, Earlier, Outcome, PackedTask, Past, Planner, Tally, Task,
+    BoundFlow, ClaimRequest, Claimed, Conclusion, Directory, Earlier, Entry, Found, Outcome, PackedTask, Past, Planner,
+    Question, Tally, Task,
 };
 use crate::engine::{Controls, StopLevel, driver, outputs};
 use crate::failure::{Failure, Fault, Result};
@@ -40,8 +41,6 @@ pub struct Opening {
     allow_hosts: Vec<String>,
     caching: Caching,
     beginning: Sealed<Beginning>,
-    /// Why the run must fail without doing anything.
-    obstacle: Option<Failure>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,12 +48,11 @@ struct Beginning {
     given: Given,
     /// `run` in a template.
     facts: Json,
-    /// `memory` in each flow of the directory.
-    memories: Vec<Json>,
     past: Vec<(StepRecord, Packed)>,
     lost: HashSet<ItemId>,
-    retries_tolerated: bool,
-    is_unattended: bool,
+    is_resumed: bool,
+    entries: Vec<Entry>,
+    closed: Vec<ItemId>,
 }
 
 /// An attempt to make.
@@ -73,6 +71,7 @@ pub struct Reply {
     result: Result<Packed, (Failure, bool, Option<Duration>)>,
     record: StepRecord,
     tally: Tally,
+    host: String,
 }
 
 /// A run as one process sees it.
@@ -136,25 +135,18 @@ impl Engine {
         Ok(flow.missing.into_iter().map(|(name, mistake)| (Some(name), mistake)).chain(others).collect())
     }
 
-    /// The opening of a new run. It fixes the run's `memory`, so the runs that are owed come first.
+    /// The opening of a new run.
     pub fn first_opening(&self, run: Run, plan: Arc<Plan>, controls: &Controls) -> Result<Opening, Mistakes> {
         let stage = Stage::new(self, plan, run, &controls.allow_hosts)?;
         let given = stage.open(Sealed(self.store.given(stage.run.seq)?, PhantomData))?;
-        let obstacle = self.check_remembered(&stage.flow.plan).err();
-        Ok(Opening { obstacle, ..stage.opening(given, controls, Past::default())? })
+        Ok(stage.opening(given, controls, Past::default())?)
     }
 
-    /// Reopens a run that has stopped. With `retake`, it also tries again the items that it gave back.
-    pub async fn next_opening(
-        &self,
-        run: &Run,
-        plan: Arc<Plan>,
-        controls: Controls,
-        retake: bool,
-    ) -> Result<Opening, Mistakes> {
-        let Started { run, flow, given, controls, resumed, .. } = self.reopen(run, plan, controls, retake).await?;
+    /// Reopens a run that has stopped.
+    pub async fn next_opening(&self, run: &Run, plan: Arc<Plan>, controls: Controls) -> Result<Opening, Mistakes> {
+        let Started { run, flow, given, controls, resumed, .. } = self.reopen(run, plan, controls).await?;
         let past = resumed.map(|(_, past)| past).unwrap_or_default();
-        Ok(Stage::of(self, flow, run)?.opening(given, &controls, past)?)
+        Ok(Stage::of(self, flow, run).opening(given, &controls, past)?)
     }
 }
 
@@ -171,15 +163,15 @@ impl Opening {
 
 impl Stage {
     pub fn new(engine: &Engine, plan: Arc<Plan>, run: Run, allow_hosts: &[String]) -> Result<Self, Mistakes> {
-        Ok(Self::of(engine, engine.check(plan, allow_hosts, Secrets::default())?, run)?)
+        Ok(Self::of(engine, engine.check(plan, allow_hosts, Secrets::default())?, run))
     }
 
-    fn of(engine: &Engine, flow: CheckedFlow, run: Run) -> Result<Self> {
+    fn of(engine: &Engine, flow: CheckedFlow, run: Run) -> Self {
         let secrets = flow.resources.secrets.clone();
         let execution =
             Arc::new(Execution::new(engine.store.clone(), run.clone(), secrets, engine.clock.clone(), None));
-        let directory = Directory::new(&flow.bind(&execution, &Json::Null, Caching::Use)?);
-        Ok(Self { engine: engine.clone(), run, flow, directory, execution })
+        let directory = Directory::new(&flow.bind(&execution, &Json::Null, Caching::Use));
+        Self { engine: engine.clone(), run, flow, directory, execution }
     }
 
     pub fn resources(&self) -> &Arc<Resources> {
@@ -196,19 +188,17 @@ impl Stage {
     }
 
     fn opening(&self, given: Given, controls: &Controls, past: Past) -> Result<Opening> {
-        let name =
-            |flow: &Arc<BoundFlow>, name| template::to_json(&flow.scope.get(name).unwrap_or_default()).map_err(garbled);
-        let flows = self.directory.flows();
+        let facts = self.directory.flows()[0].scope.get("run").unwrap_or_default();
         let allow_hosts = [&given.allow_hosts[..], &controls.allow_hosts].concat();
         let earlier = |earlier: Arc<Earlier>| Ok((earlier.record.clone(), Packed::new(&earlier.value)?));
         let beginning = Beginning {
             given,
-            facts: name(&flows[0], "run")?,
-            memories: flows.iter().map(|flow| name(flow, "memory")).collect::<Result<_>>()?,
+            facts: template::to_json(&facts).map_err(garbled)?,
             past: past.all().into_iter().map(earlier).collect::<Result<_>>()?,
+            entries: past.ledger.entries(),
+            closed: past.ledger.closed(),
             lost: past.lost,
-            retries_tolerated: past.retries_tolerated,
-            is_unattended: past.is_unattended,
+            is_resumed: past.is_resumed,
         };
         let caching = super::caching(&self.run, controls);
         Ok(Opening {
@@ -216,25 +206,23 @@ impl Stage {
             run: self.run.clone(),
             allow_hosts,
             caching,
-            obstacle: None,
             beginning: self.seal(&beginning)?,
         })
     }
 
     /// The run's planner. From here on, this stage is the one that packs its tasks.
     pub fn planner(&mut self, opening: &Opening, now: i64) -> Result<Planner<Conclusion>> {
-        let Beginning { given, facts, memories, past: records, lost, retries_tolerated, is_unattended } =
+        let Beginning { given, facts, past: records, lost, is_resumed, entries, closed } =
             self.open(opening.beginning.clone())?;
         let names = [("run", template::from_json(&facts)), ("trigger", template::from_json(&given.trigger))];
-        let flow = rebind(&self.directory.flows()[0], &names, opening.caching, &mut memories.iter());
+        let flow = rebind(&self.directory.flows()[0], &names, opening.caching);
         self.directory = Directory::new(&flow);
         let mut past = Past::default();
-        (past.lost, past.retries_tolerated, past.is_unattended) = (lost, retries_tolerated, is_unattended);
+        (past.lost, past.is_resumed) = (lost, is_resumed);
+        past.ledger.add(entries);
+        past.ledger.close(closed);
         records.into_iter().for_each(|(record, value)| past.add(Earlier::new(record, value.unpack(&self.execution))));
-        Ok(match opening.obstacle.clone() {
-            Some(obstacle) => Planner::refuse(flow, given.inputs.into(), obstacle, now),
-            None => Planner::run(flow, given.inputs.into(), Arc::new(past), now),
-        })
+        Ok(Planner::run(flow, given.inputs.into(), Arc::new(past), now))
     }
 
     /// `is_again` if a worker was lost with it, and `is_resumed` if the run has had an earlier execution.
@@ -262,7 +250,9 @@ impl Stage {
         }
         let parts =
             |key| execution.store.parts_of(key)?.into_iter().map(|part| driver::earlier(&execution, part)).collect();
-        let mut task = task.unpack(&self.directory, &execution, past, parts)?;
+        let subjects = task.subjects();
+        let rows = if subjects.is_empty() { Vec::new() } else { execution.store.ledger_of(subjects).await? };
+        let mut task = task.unpack(&self.directory, &execution, past, execution.entries(rows)?, parts)?;
         if let Err(late) = task.arrive(execution.clock.millis()) {
             return self.failed(task.record, late);
         }
@@ -270,7 +260,9 @@ impl Stage {
         if !task.may_recur() && !task.holds_steps() {
             execution.retained.store(outputs::MOST_RETAINED_BYTES + 1, Ordering::Relaxed);
         }
-        let outcome = Attempt::new(execution.clone(), None, Arc::new(task)).run().await;
+        let task = Arc::new(task);
+        let mut outcome = Attempt::new(execution.clone(), None, task.clone()).run().await;
+        outcome.tally.entries.extend(task.holds_steps().then(|| task.ledger_entries()).into_iter().flatten());
         execution.store.flush().await?;
         execution.check_store()?;
         match &outcome.result {
@@ -284,17 +276,22 @@ impl Stage {
         record.output.as_deref().map_or(Ok(Json::Null), open)
     }
 
-    fn reply(&self, Outcome { result, mut record, tally }: Outcome) -> Result<Sealed<Reply>> {
+    fn reply(&self, Outcome { result, mut record, tally, host }: Outcome) -> Result<Sealed<Reply>> {
         if result.is_ok() {
             record.input = None;
         }
         let with_hints = |failure: Failure| (failure.clone(), failure.not_done, failure.retry_after);
-        self.seal(&Reply { result: result.and_then(|value| Packed::new(&value)).map_err(with_hints), record, tally })
+        self.seal(&Reply {
+            result: result.and_then(|value| Packed::new(&value)).map_err(with_hints),
+            record,
+            tally,
+            host,
+        })
     }
 
     /// The reply of an attempt that got as far as `record` says.
     pub fn failed(&self, record: StepRecord, failure: Failure) -> Result<Sealed<Reply>> {
-        self.reply(Outcome { result: Err(failure), record, tally: Tally::default() })
+        self.reply(Outcome { result: Err(failure), record, tally: Tally::default(), host: String::new() })
     }
 
     /// What came of an attempt whose reply never arrived, going by the record that it `left`. None if it
@@ -303,14 +300,29 @@ impl Stage {
         let is_its_own =
             |left: &StepRecord| (left.started_at, left.attempt) == (task.record.started_at, task.record.attempt);
         let Some(left) = left.filter(is_its_own) else { return Ok(None) };
-        // The stored record has lost the label of its `once` key.
-        let record = StepRecord { once: task.record.once.clone(), output: None, ..left.clone() };
+        // The stored record has only the addresses of its `once` key and of its row.
+        let record = StepRecord {
+            once: task.record.once.clone(),
+            ledger: task.record.ledger.clone(),
+            output: None,
+            ..left.clone()
+        };
         match left.status {
-            StepStatus::Succeeded if !task.frame.secret => {
-                let failed = vec![left.trace.failed.as_slice().into()];
-                let tally = Tally { created: left.trace.created.clone(), failed, ..Tally::default() };
-                self.reply(Outcome { result: Ok(template::from_json(&self.output_of(&left)?)), record, tally })
-                    .map(Some)
+            // A read that hands out items is made again, since their rows come only with its reply.
+            StepStatus::Succeeded if !task.frame.secret && (task.node.is_effect || left.trace.created.is_empty()) => {
+                let unknown = crate::engine::planner::sorted(left.trace.created.clone());
+                let tally = Tally {
+                    unfinished: vec![left.trace.failed.as_slice().into(), unknown.clone()],
+                    stopped: vec![unknown],
+                    ..Tally::default()
+                };
+                self.reply(Outcome {
+                    result: Ok(template::from_json(&self.output_of(&left)?)),
+                    record,
+                    tally,
+                    host: String::new(),
+                })
+                .map(Some)
             }
             StepStatus::Sent => self.failed(record, cause).map(Some),
             _ => Ok(None),
@@ -318,17 +330,31 @@ impl Stage {
     }
 
     pub fn outcome(&self, reply: Sealed<Reply>) -> Result<Outcome> {
-        let Reply { result, record, tally } = self.open(reply)?;
+        let Reply { result, record, tally, host } = self.open(reply)?;
         let with_hints = |(mut failure, not_done, retry_after): (Failure, _, _)| {
             failure.not_done = not_done;
             failure.retry_after(retry_after)
         };
-        Ok(Outcome { result: result.map(|value| value.unpack(&self.execution)).map_err(with_hints), record, tally })
+        Ok(Outcome {
+            result: result.map(|value| value.unpack(&self.execution)).map_err(with_hints),
+            record,
+            tally,
+            host,
+        })
     }
 
     /// Asks `store` once for a `once` key.
     pub async fn claim(&self, store: &Store, request: Sealed<ClaimRequest>) -> Result<Claim> {
         driver::ask_for_key(store, self.run.seq, &self.open(request)?).await
+    }
+
+    pub async fn consult(&self, store: &Store, question: Sealed<Question>) -> Result<Sealed<Found>> {
+        self.seal(&self.execution.answer(store, self.open(question)?).await?)
+    }
+
+    /// A record with its output sealed, as the store takes it.
+    pub fn with_output(&self, record: StepRecord, output: &Json) -> Result<StepRecord> {
+        Ok(StepRecord { output: Some(self.execution.seal(output)?), ..record })
     }
 
     /// What the answer to a claim means to the planner, or the id of the run that holds the key.
@@ -353,18 +379,11 @@ impl Stage {
     }
 }
 
-/// `flow` with the names that were fixed at the opening. `memories` is in the order of the directory.
-fn rebind<'m>(
-    flow: &BoundFlow,
-    names: &[(&str, template::Value)],
-    caching: Caching,
-    memories: &mut impl Iterator<Item = &'m Json>,
-) -> Arc<BoundFlow> {
+/// `flow` with the names that were fixed at the opening.
+fn rebind(flow: &BoundFlow, names: &[(&str, template::Value)], caching: Caching) -> Arc<BoundFlow> {
     let scope = names.iter().fold(flow.scope.clone(), |scope, (name, value)| scope.with(name, value.clone()));
-    let scope = scope.with("memory", memories.next().map(template::from_json));
-    let in_order: BTreeMap<_, _> = flow.subflows.iter().collect();
     let subflows =
-        in_order.into_iter().map(|(file, subflow)| (file.clone(), rebind(subflow, names, caching, memories))).collect();
+        flow.subflows.iter().map(|(file, subflow)| (file.clone(), rebind(subflow, names, caching))).collect();
     Arc::new(BoundFlow { plan: flow.plan.clone(), resources: flow.resources.clone(), scope, caching, subflows })
 }
 

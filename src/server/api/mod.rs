@@ -62,9 +62,9 @@ fn brief(run: &Run) -> Json {
         let step = error.step.as_ref().map(|step| format!("{step}: ")).unwrap_or_default();
         step + &error.message.chars().take_while(|c| *c != '\n').take(LONGEST_CAUSE).collect::<String>()
     });
-    let Run { id, flow, status, trigger, scheduled_at, started_at, ended_at, tolerated, owed, .. } = run;
+    let Run { id, flow, status, trigger, scheduled_at, started_at, ended_at, tolerated, .. } = run;
     json!({
         "run": id, "flow": flow, "status": status, "trigger": trigger, "scheduled_at": scheduled_at,
-        "started_at": started_at, "ended_at": ended_at, "tolerated": tolerated, "owed": owed, "cause": cause,
+        "started_at": started_at, "ended_at": ended_at, "tolerated": tolerated, "cause": cause,
     })
 }

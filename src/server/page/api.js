@@ -10,7 +10,6 @@
  * @property {string} started_at
  * @property {string | null} ended_at
  * @property {number} tolerated
- * @property {boolean} owed
  * @property {string | null} cause
  */
 

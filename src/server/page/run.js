@@ -105,7 +105,7 @@ export function runView(id, screen) {
  * @param {Act} act
  */
 function heading(run, act) {
-  const isOver = run.status === 'cancelled' || (run.status === 'succeeded' && !run.owed);
+  const isOver = ['cancelled', 'succeeded'].includes(run.status);
   const canResume = !isOver && !['running', 'waiting'].includes(run.status);
   const cancel = () => confirm('Stop this run for good? It cannot be resumed afterwards.') && act('cancel')();
   return h('div', 'heading',
@@ -116,8 +116,7 @@ function heading(run, act) {
         badge(run.status)),
       h('p', 'muted', 'Started ', ago(run.started_at), ` ${ORIGINS[run.trigger] ?? `by ${run.trigger}`}`,
         ` · ${duration(elapsed(run))}`,
-        run.tolerated > 0 && ` · ${count(run.tolerated, 'failure')} let pass`,
-        run.owed && " · the flow's next run takes up its unfinished work")),
+        run.tolerated > 0 && ` · ${count(run.tolerated, 'failure')} let pass`)),
     h('div', 'actions',
       !isOver && button('Cancel', cancel),
       canResume && button('Resume', act('resume'), { style: run.open_count ? '' : 'primary', icon: 'play' }),

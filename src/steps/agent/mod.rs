@@ -59,7 +59,12 @@ pub struct Agent {
 
 impl Step for Agent {
     const NAME: &'static str = "agent";
+    const ASKS_MODEL: bool = true;
     type Output = Answer;
+
+    fn reads_files(_: &Json) -> bool {
+        true
+    }
 
     fn role(written: &Json) -> Role {
         let grants = Grant::all(&written["tools"]).unwrap_or_default();

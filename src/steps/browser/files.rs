@@ -31,6 +31,10 @@ aimed! {
 
 impl Step for Upload {
     action!("upload");
+
+    fn reads_files(_: &Json) -> bool {
+        true
+    }
     const OPTION_ALIASES: &'static [(&'static str, &'static str)] = &[("file", "files")];
     type Output = ();
 

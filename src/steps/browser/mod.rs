@@ -2,6 +2,7 @@
 
 mod block;
 mod command;
+mod confirm;
 mod fields;
 mod files;
 mod keys;
@@ -14,6 +15,7 @@ mod visit;
 
 pub use block::Block;
 pub use command::{BrowserCommand, Desk};
+pub use confirm::Confirm;
 pub use fields::{Fill, Select};
 pub use files::{Download, Pdf, Screenshot, Upload};
 pub use keys::{Press, Type};

@@ -122,6 +122,11 @@ impl Visit {
         self.gate(cx, Submission { commit: commit.or(Some(false)), ..Submission::default() })
     }
 
+    /// From here on, the block has submitted nothing that is still to be answered.
+    pub(super) fn forget_commit(&self) {
+        self.progress.lock().committed = false;
+    }
+
     pub(super) fn confirm(&self) {
         self.progress.lock().confirmed = true;
     }

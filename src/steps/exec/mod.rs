@@ -1,8 +1,10 @@
 //! The `exec` step.
 
 mod approval;
+mod network;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -10,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use tokio::process::Command;
 
-use super::{Context, FilePath, Mistake, Placement, Role, Step, Verbosity, is_template};
+use super::{Context, FilePath, Mistake, Placement, Resources, Role, Step, Verbosity, is_template};
 use crate::config::Config;
 use crate::failure::{Failure, Result};
 use crate::platform::process::{SHELL, fatal_signal, relayed_signal};
@@ -18,6 +20,7 @@ use crate::policy::Elevation;
 use crate::policy::allowlist::Invocation;
 use crate::policy::approvals::Author;
 use crate::process::{Finished, Supervisor, keep_basic_env, shell};
+use crate::web::Request;
 
 /// Runs a program or a shell script. It fails unless the exit code is 0.
 #[derive(Deserialize, JsonSchema)]
@@ -79,9 +82,14 @@ struct Settings {
 
 impl Step for Exec {
     const NAME: &'static str = "exec";
+    const RUNS_PROGRAM: bool = true;
     const OPTION_ALIASES: &'static [(&'static str, &'static str)] = &[("command", "run"), ("workdir", "cwd")];
     const COMMITS_ITSELF: bool = true;
     type Output = Output;
+
+    fn reads_files(_: &Json) -> bool {
+        true
+    }
 
     fn role(_: &Json) -> Role {
         Role::Effect
@@ -106,6 +114,10 @@ impl Step for Exec {
             ));
         }
         Ok(())
+    }
+
+    fn destination(options: &Json, _: &Resources) -> Option<Request> {
+        network::address_in(options)
     }
 
     fn timeout(&self, config: &Config) -> Option<Duration> {
@@ -184,7 +196,7 @@ impl Exec {
                 if author == Author::Model {
                     keep_basic_env(&mut command, &cx.config);
                 }
-                command.args(arguments).envs(&self.env).current_dir(dir);
+                command.args(arguments).envs(&self.env).current_dir(&dir);
                 command
             }
         };
@@ -196,7 +208,7 @@ impl Exec {
         let finished = supervisor.run(&mut command, input.as_deref().map(str::as_bytes)).await?;
         if !finished.status.success() {
             let is_wrapped = sandbox.is_some() || shell::scripts_in(&argv).next().is_some();
-            return Err(self.run.failure(&finished, is_wrapped, cx));
+            return Err(self.run.failure(&finished, is_wrapped, &dir, cx));
         }
         let json = serde_json::from_str(&finished.stdout).unwrap_or_default();
         Ok(Output { stdout: finished.stdout, stderr: finished.stderr, code: 0, json })
@@ -221,8 +233,8 @@ impl Run {
         }
     }
 
-    /// A command that reports its own failure is not done. One that was cut short may be anywhere.
-    fn failure(&self, finished: &Finished, is_wrapped: bool, cx: &Context) -> Failure {
+    /// A command that reports its own failure is not done. One that was cut short, or lost a reply, may be anywhere.
+    fn failure(&self, finished: &Finished, is_wrapped: bool, dir: &Path, cx: &Context) -> Failure {
         let subject = match self {
             Self::Script(_) => "the script".to_owned(),
             Self::Argv(argv) => format!("`{}`", argv[0]),
@@ -235,7 +247,12 @@ impl Run {
             Some(signal) => Failure::lasting(format!("{subject} was killed by signal {signal}{said}")),
             None => {
                 let code = status.code().unwrap_or_default();
-                Failure::lasting(format!("{subject} exited with code {code}{said}")).not_done()
+                network::judge(
+                    Failure::lasting(format!("{subject} exited with code {code}{said}")),
+                    code,
+                    &self.argv(),
+                    dir,
+                )
             }
         }
     }

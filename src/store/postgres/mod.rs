@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::connection::MIGRATIONS;
+use super::connection::{Change, MIGRATIONS};
 use super::{Attempted, Connection, Shared, Store, execute, value, writer};
 use crate::config::Config;
 use crate::failure::{Failure, Fault, Result};
@@ -35,9 +35,15 @@ impl Store {
 fn set_up(db: &Connection, seal: &Seal) -> Attempted<()> {
     let Connection::Shared(session) = db else { return Ok(()) };
     db.begin()?;
+    let apply = |migration: &[Change]| {
+        migration.iter().try_for_each(|change| match change {
+            Change::Schema(sql) => session.run_script(&dialect::schema(sql)),
+            Change::Data(fill) => fill(db),
+        })
+    };
     if value::<bool>(db, "SELECT to_regclass('cluster') IS NULL", [])? == Some(true) {
         session.run_script("CREATE SCHEMA IF NOT EXISTS openclaw")?;
-        session.run_script(&dialect::schema(MIGRATIONS[0]))?;
+        apply(MIGRATIONS[0])?;
         session.run_script(include_str!("schema.sql"))?;
         execute(db, "INSERT INTO cluster VALUES (1, ?)", [seal.encrypt(b"")?])?;
     }
@@ -51,7 +57,7 @@ fn set_up(db: &Connection, seal: &Seal) -> Attempted<()> {
         let message = format!("the database was written by a newer release (format {version}), and was left untouched");
         return Err(Failure::new(Fault::Store, message).help("upgrade openclaw").into());
     };
-    missing.iter().try_for_each(|migration| session.run_script(&dialect::schema(migration)))?;
+    missing.iter().try_for_each(|migration| apply(migration))?;
     execute(db, "UPDATE cluster SET version = ?1 WHERE version < ?1", [MIGRATIONS.len() as u32])?;
     execute(db, "COMMIT", []).map(drop)
 }

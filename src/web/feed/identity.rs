@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Entry;
+use crate::web::with_other_scheme;
 
 /// An entry of an earlier poll.
 #[derive(Serialize, Deserialize)]
@@ -36,10 +37,15 @@ const LIKENESSES: [fn(Traits) -> Traits; 5] = [
 
 impl Traits {
     fn of(entry: &Entry) -> Self {
+        Self::with(entry, str::to_owned)
+    }
+
+    /// With the entry's id and link as `respell` gives them.
+    fn with(entry: &Entry, respell: impl Fn(&str) -> String) -> Self {
         let hash = |text: &str| if text.is_empty() { 0 } else { xxh3_64(text.as_bytes()) };
         Self {
-            own_id: hash(&entry.id),
-            link: hash(entry.url.as_deref().unwrap_or_default()),
+            own_id: hash(&respell(&entry.id)),
+            link: hash(&respell(entry.url.as_deref().unwrap_or_default())),
             heading: hash(&format!("{}{}", entry.title, entry.published.as_deref().unwrap_or_default())),
             text: hash(&entry.summary),
         }
@@ -56,7 +62,17 @@ pub fn assign(entries: &mut Vec<Entry>, last_poll: &[Known]) -> Vec<Known> {
     let mut distinct = HashSet::new();
     entries.retain(|entry| distinct.insert(Traits::of(entry)));
     let traits: Vec<_> = entries.iter().map(Traits::of).collect();
-    let mut ids = recognise(&traits, last_poll);
+    let mut ids = vec![None; traits.len()];
+    let mut claimed = vec![false; last_poll.len()];
+    recognise(&traits, last_poll, &mut ids, &mut claimed);
+    if ids.contains(&None) && claimed.contains(&false) {
+        // A site that turns on https changes every address at once.
+        let twins: Vec<_> = entries
+            .iter()
+            .map(|entry| Traits::with(entry, |text| with_other_scheme(text).unwrap_or(text.to_owned())))
+            .collect();
+        recognise(&twins, last_poll, &mut ids, &mut claimed);
+    }
 
     let names = counted(traits.iter().map(|it| it.name()));
     let old_names = counted(last_poll.iter().map(|known| known.1.name()));
@@ -82,10 +98,8 @@ pub fn assign(entries: &mut Vec<Entry>, last_poll: &[Known]) -> Vec<Known> {
     entries.iter().zip(traits).map(|(entry, traits)| Known(entry.id.clone(), traits)).collect()
 }
 
-/// For each entry, the id that it had in the last poll. A likeness counts only if it fits one entry in each.
-fn recognise(traits: &[Traits], last_poll: &[Known]) -> Vec<Option<String>> {
-    let mut ids = vec![None; traits.len()];
-    let mut claimed = vec![false; last_poll.len()];
+/// Gives each entry the id that it had in the last poll. A likeness counts only if it fits one entry in each.
+fn recognise(traits: &[Traits], last_poll: &[Known], ids: &mut [Option<String>], claimed: &mut [bool]) {
     for likeness in LIKENESSES {
         let now = counted(traits.iter().copied().map(likeness));
         let before = counted(last_poll.iter().map(|known| likeness(known.1)));
@@ -97,7 +111,6 @@ fn recognise(traits: &[Traits], last_poll: &[Known]) -> Vec<Option<String>> {
             }
         }
     }
-    ids
 }
 
 fn counted<T: std::hash::Hash + Eq>(items: impl Iterator<Item = T>) -> HashMap<T, usize> {

@@ -8,7 +8,6 @@ use serde::Serialize;
 use serde_json::json;
 use url::Url;
 
-use super::cache::{Access, Key};
 use super::extract::Survey;
 use super::{Client, Reply, Request, off_thread, wall};
 use crate::failure::{Failure, Result};
@@ -45,10 +44,10 @@ enum Document {
     Page(Url),
 }
 
-/// Reads the feed that `request` leads to. `memory` keeps the last poll's ids, never its content.
-pub async fn read(client: &Client, mut request: Request, memory: Access) -> Result<Feed> {
+/// Reads the feed that `request` leads to. Its entries get their ids by `last_poll`, which is what an earlier
+/// call gave beside its feed. That holds ids and hashes, never content.
+pub async fn read(client: &Client, mut request: Request, last_poll: Option<String>) -> Result<(Feed, String)> {
     request.max_bytes = client.settings.max_response_bytes.unwrap_or(MAX_BYTES);
-    let key = Key::of(&json!(["feed", request.url]));
     let mut document = load(client, request.clone()).await?;
     if let Document::Page(link) = document {
         document = load(client, request.for_link(link, &client.secrets)?).await?;
@@ -56,16 +55,12 @@ pub async fn read(client: &Client, mut request: Request, memory: Access) -> Resu
     let Document::Feed(mut feed) = document else {
         return Err(Failure::lasting(format!("the feed that {} links is not a feed, but another page", request.url)));
     };
-    let last_poll = memory.get::<Vec<identity::Known>>(key).await.map(|hit| hit.value).unwrap_or_default();
-    let (feed, known) = off_thread(move || {
+    off_thread(move || {
+        let last_poll: Vec<_> = last_poll.and_then(|known| serde_json::from_str(&known).ok()).unwrap_or_default();
         let known = identity::assign(&mut feed.entries, &last_poll);
-        Ok((feed, known))
+        Ok((feed, json!(known).to_string()))
     })
-    .await?;
-    if !known.is_empty() {
-        memory.put(key, &known).await;
-    }
-    Ok(feed)
+    .await
 }
 
 async fn load(client: &Client, request: Request) -> Result<Document> {

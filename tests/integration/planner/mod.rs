@@ -6,14 +6,14 @@ mod simulation;
 use std::path::Path;
 
 use openclaw::flow::compile_text;
-use openclaw::store::{Fate, RunStatus};
+use openclaw::store::RunStatus;
 
 use generate::ITEMS;
 use simulation::World;
 
 #[test]
 fn a_crash_at_any_event_repeats_no_effect_loses_no_item_and_changes_no_output() {
-    let (mut crashes, mut doubts, mut given_back) = (0, 0, 0);
+    let (mut crashes, mut doubts, mut unfinished) = (0, 0, 0);
     for seed in 0..60 {
         let flow = generate::flow(seed);
         let plan = compile_text(&flow.text, Path::new("flow.yaml"))
@@ -43,21 +43,18 @@ fn a_crash_at_any_event_repeats_no_effect_loses_no_item_and_changes_no_output() 
             }
             for item in ITEMS {
                 let arrived = world.delivered.keys().filter(|effect| effect.ends_with(&format!("item={item}"))).count();
-                match ended.verdict.fate(item, world.stake_for(item)) {
-                    Fate::Seen => assert_eq!(arrived, flow.effects_per_item, "item {item} is lost; {context}"),
-                    Fate::GivenBack => {
-                        assert_eq!(arrived, 0, "item {item} would be sent again; {context}");
-                        given_back += 1;
-                    }
-                    Fate::Parked => panic!("item {item} is parked; {context}"),
-                    Fate::Owed => assert!(world.has_failed, "item {item} is owed for no reason; {context}"),
+                if ended.verdict.finished.contains(&item) {
+                    assert_eq!(arrived, flow.effects_per_item, "item {item} is lost; {context}");
+                } else {
+                    assert!(world.has_failed, "item {item} is unfinished for no reason; {context}");
+                    unfinished += 1;
                 }
             }
             (crashes, doubts) = (crashes + 1, doubts + world.doubts);
         }
     }
     assert!(
-        crashes > 500 && doubts > 100 && given_back > 50,
-        "{crashes} crashes, {doubts} doubts, {given_back} given back"
+        crashes > 500 && doubts > 100 && unfinished > 50,
+        "{crashes} crashes, {doubts} doubts, {unfinished} unfinished"
     );
 }

@@ -5,12 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use openclaw::engine::planner::{
-    Answer, BoundFlow, Command, Conclusion, Earlier, Event, Outcome, Past, Planner, Tally, Task,
+    Answer, BoundFlow, Command, Conclusion, Earlier, Entry, Event, Found, Outcome, Past, Planner, Tally, Task,
 };
 use openclaw::failure::{Failure, Fault, Result};
 use openclaw::flow::Plan;
 use openclaw::steps::{Caching, Resources, Role};
-use openclaw::store::{ItemId, RunStatus, Stake, StepRecord, StepStatus};
+use openclaw::store::{RunStatus, StepRecord, StepStatus};
 use openclaw::template::{Scope, from_json};
 use serde_json::{Value as Json, json};
 
@@ -81,6 +81,7 @@ impl World {
                 record.output.as_deref().map_or(Json::Null, |output| serde_json::from_str(output).unwrap());
             past.add(Earlier::new(record, from_json(&output)));
         }
+        past.ledger.add(self.ledger());
         past.check_against(&self.flow.plan).unwrap();
         let mut planner = Planner::run(self.flow.clone(), json!({}), Arc::new(past), self.now);
         let mut pending = Vec::new();
@@ -90,7 +91,10 @@ impl World {
             for command in commands {
                 match command {
                     Command::Record(record) => self.journal.push(*record),
-                    Command::Attempt(..) | Command::Wait(..) => pending.push(command),
+                    Command::Keep(record, output) => {
+                        self.journal.push(StepRecord { output: Some(output.to_string()), ..*record })
+                    }
+                    Command::Attempt(..) | Command::Wait(..) | Command::Consult(..) => pending.push(command),
                     _ => {}
                 }
             }
@@ -108,6 +112,7 @@ impl World {
                     self.now += duration.as_millis() as i64;
                     (ticket, Answer::Waited(Ok(())))
                 }
+                Command::Consult(ticket, _) => (ticket, Answer::Consulted(Ok(Found::Backlog(Default::default())))),
                 _ => unreachable!(),
             };
             self.events += 1;
@@ -151,7 +156,7 @@ impl World {
             (record.status, record.trace.created) = (StepStatus::Succeeded, tally.created.clone());
             self.journal.push(StepRecord { output: Some(output.to_string()), ..record.clone() });
         }
-        Outcome { result: result.map(|output| from_json(&output)), record, tally }
+        Outcome { result: result.map(|output| from_json(&output)), record, tally, host: task.frame.key.clone() }
     }
 
     fn get(&mut self, url: &str) -> Result<Json> {
@@ -185,9 +190,16 @@ impl World {
         self.journal.iter().map(|record| (record.key.clone(), record.clone())).collect()
     }
 
-    pub fn stake_for(&self, item: ItemId) -> Stake {
-        let effects =
-            self.latest().into_values().filter(|record| record.has_touched() && record.trace.items.contains(&item));
-        effects.map(|record| record.stake).max().unwrap_or(Stake::Nothing)
+    /// The latest record for each row of the ledger.
+    fn ledger(&self) -> Vec<Entry> {
+        let entry = |record: &StepRecord| {
+            let row = record.ledger.as_ref()?;
+            let output = record.output.as_deref().map_or(Json::Null, |output| serde_json::from_str(output).unwrap());
+            Some((
+                (row.subject, row.step.clone(), row.part.clone()),
+                Entry { record: record.clone(), output, sent_values: Json::Null },
+            ))
+        };
+        self.journal.iter().filter_map(entry).collect::<BTreeMap<_, _>>().into_values().collect()
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use parking_lot::Mutex;
@@ -16,8 +17,12 @@ use super::{Project, Site};
 #[derive(Debug, Clone, Copy)]
 pub enum Treatment {
     Store,
-    /// Answers with this status and stores nothing.
+    /// Answers with this status and stores nothing. A 503 says when to come back.
     Refuse(u16),
+    /// Stores nothing, and answers with this status as a gateway would, with no word on what became of the post.
+    DropAndAnswer(u16),
+    /// Stores nothing, and answers `200 {"ok": false}`.
+    SayNo,
     /// Stores it, then answers with this status.
     StoreAndAnswer(u16),
     StoreAndHangUp,
@@ -121,14 +126,18 @@ async fn posts(State(content): State<Arc<Mutex<Content>>>) -> Json<Vec<String>> 
     Json(content.lock().posts.clone())
 }
 
-async fn receive(State(content): State<Arc<Mutex<Content>>>, body: String) -> (StatusCode, Json<Value>) {
+async fn receive(State(content): State<Arc<Mutex<Content>>>, body: String) -> Response {
     let treatment = (content.lock().treat)(&body);
-    let answer = Json(json!({ "body": body }));
+    let answer = Json(json!({ "ok": true, "body": body }));
     content.lock().treated.push(body.clone());
     let kept = content.clone();
     let store = move || kept.lock().posts.push(body);
     match treatment {
-        Treatment::Refuse(_) | Treatment::DropAndHangUp | Treatment::DropAndStall => {}
+        Treatment::Refuse(_)
+        | Treatment::DropAndAnswer(_)
+        | Treatment::SayNo
+        | Treatment::DropAndHangUp
+        | Treatment::DropAndStall => {}
         Treatment::StoreAfter(delay) => {
             let later = async move {
                 tokio::time::sleep(delay).await;
@@ -138,8 +147,12 @@ async fn receive(State(content): State<Arc<Mutex<Content>>>, body: String) -> (S
         }
         _ => store(),
     }
-    match treatment {
-        Treatment::Refuse(status) | Treatment::StoreAndAnswer(status) => {
+    let answer = match treatment {
+        Treatment::Refuse(503) => {
+            return (StatusCode::SERVICE_UNAVAILABLE, [("retry-after", "0")], answer).into_response();
+        }
+        Treatment::SayNo => (StatusCode::OK, Json(json!({"ok": false, "error": "not now"}))),
+        Treatment::Refuse(status) | Treatment::DropAndAnswer(status) | Treatment::StoreAndAnswer(status) => {
             (StatusCode::from_u16(status).unwrap(), answer)
         }
         // Unwinding ends the connection's task, and the socket with it.
@@ -156,5 +169,6 @@ async fn receive(State(content): State<Arc<Mutex<Content>>>, body: String) -> (S
             (StatusCode::OK, answer)
         }
         Treatment::Store | Treatment::StoreAfter(_) => (StatusCode::OK, answer),
-    }
+    };
+    answer.into_response()
 }

@@ -6,13 +6,17 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::frame::{Deadline, Finished, Frame, Once, Replay, Verifier};
+use super::concern::Concern;
+use super::frame::{Deadline, Finished, Frame, Replay, Verifier};
+use super::ledger::{Ledger, Outline};
 use super::lineage::{Element, Lineage, List};
-use super::{BoundFlow, Earlier, Past, Task};
+use super::once::Once;
+use super::pass::Pass;
+use super::{BoundFlow, Cautions, Earlier, Entry, Past, Task};
 use crate::engine::execution::Execution;
 use crate::engine::packed::Packed;
 use crate::failure::{Failure, Result};
-use crate::flow::{Block, Body, Code, Node};
+use crate::flow::{Block, Code, Node};
 use crate::steps::{Caching, Role};
 use crate::store::{ItemId, Items, OnceKey, StepRecord, StepStatus};
 
@@ -32,8 +36,9 @@ pub struct PackedTask {
     pub first_started: Option<i64>,
     approved: Option<StepRecord>,
     lost: HashSet<ItemId>,
-    retries_tolerated: bool,
-    is_unattended: bool,
+    ledger: Outline,
+    cautions: Cautions,
+    sent_values: Option<serde_json::Value>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,7 +47,8 @@ struct PackedFrame {
     key: String,
     path: String,
     items: Items,
-    element_items: Items,
+    pass: Arc<Pass>,
+    concern: Arc<Concern>,
     caching: Caching,
     replay: Replay,
     deadline: Option<Deadline>,
@@ -52,9 +58,10 @@ struct PackedFrame {
     in_loop: bool,
     aside: bool,
     idempotent: bool,
+    skips_doubt: bool,
     names: Vec<(String, Packed)>,
     steps: Vec<PackedStep>,
-    once: Option<(OnceKey, Arc<str>, usize)>,
+    once: Option<(OnceKey, Arc<str>, usize, bool)>,
     verifier: Option<(usize, Box<PackedFrame>)>,
 }
 
@@ -66,7 +73,9 @@ struct PackedStep {
     /// Its own list if it has one, then those that went into it.
     lists: Vec<PackedList>,
     has_own_list: bool,
+    items: Items,
     dropped: Items,
+    has_item_data: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -101,7 +110,7 @@ impl Directory {
             let number = self.nodes.len();
             self.numbers.extend(node.verify.iter().map(address).chain([address(node)]).map(|at| (at, number)));
             self.nodes.push(node.clone());
-            node.inner().iter().chain(&node.verify).for_each(|inner| self.add_block(inner));
+            node.inner().iter().chain(node.handlers()).for_each(|inner| self.add_block(inner));
         }
     }
 
@@ -121,6 +130,11 @@ impl Task {
         self.frame.may_recur || self.frame.aside
     }
 
+    /// What the steps inside it have found in the ledger, and put there.
+    pub fn ledger_entries(&self) -> Vec<Entry> {
+        self.frame.past.ledger.entries()
+    }
+
     /// Brings `time_left` up to date after a wait in a queue. It fails if none is left.
     pub fn arrive(&mut self, now: i64) -> Result<()> {
         self.frame.time_left(now).map(|left| self.time_left = left)
@@ -129,9 +143,12 @@ impl Task {
     pub fn pack(&self, directory: &Directory) -> Result<PackedTask> {
         let (action, past) = (self.action(), &self.frame.past);
         let inner: Vec<&Node> = action.nested.iter().flat_map(|block| block.all_nodes()).collect();
-        let mut frame = self.frame.pack(directory, action.options.codes(), &inner)?;
-        // The children of a composite step are verified by the `verify` around it.
-        if let Some(verifier) = self.frame.verifier.as_ref().filter(|_| action.role == Role::Composite) {
+        let mut frame = self.frame.pack(directory, self.node.attempt_codes(), &inner)?;
+        if !self.holds_steps() && self.node.memory_kind().is_none() {
+            frame.pass = Arc::new(Pass { turn: self.frame.pass.turn, ..Pass::default() });
+        }
+        // The steps inside a step are verified by the `verify` around it.
+        if let Some(verifier) = self.frame.verifier.as_ref().filter(|_| self.holds_steps()) {
             let place = verifier.frame.pack(directory, Vec::new(), &verifier.steps.all_nodes())?;
             frame.verifier = Some((directory.numbers[&address(&verifier.steps)], Box::new(place)));
         }
@@ -142,8 +159,13 @@ impl Task {
             first_started: self.first_started,
             approved: self.approved.as_ref().map(|approved| approved.record.clone()),
             lost: if self.holds_steps() { past.lost.clone() } else { HashSet::new() },
-            retries_tolerated: past.retries_tolerated,
-            is_unattended: past.is_unattended,
+            ledger: if self.holds_steps() {
+                past.ledger.outline_for(&self.frame.concern.subjects)
+            } else {
+                Outline::default()
+            },
+            cautions: self.cautions.clone(),
+            sent_values: self.sent_values.clone(),
         })
     }
 }
@@ -152,10 +174,7 @@ impl Frame {
     /// With what `codes` and the steps in `inner` need.
     fn pack<'p>(&self, directory: &Directory, mut codes: Vec<&'p Code>, inner: &[&'p Node]) -> Result<PackedFrame> {
         for node in inner {
-            codes.extend(node.planning_codes());
-            if let Body::Action(action) = &node.body {
-                codes.extend(action.options.codes());
-            }
+            codes.extend([node.planning_codes(), node.attempt_codes()].concat());
         }
         let paths = codes.iter().flat_map(|code| &code.template.references.paths).map(|path| path.parts.as_slice());
         let mut named = Packed::by_first_part(paths);
@@ -171,7 +190,9 @@ impl Frame {
                 error: Packed::parts_of(&step.error, errors.get(id).map_or(&[], Vec::as_slice))?,
                 lists: lists.map(|list| PackedList::new(list)).collect::<Result<_>>()?,
                 has_own_list: follows_items && step.lineage.own.is_some(),
+                items: step.lineage.items.clone(),
                 dropped: step.lineage.dropped.clone(),
+                has_item_data: step.lineage.has_item_data,
             })
         };
         let travels = |name: &&str| !matches!(*name, "secrets" | "env");
@@ -184,7 +205,9 @@ impl Frame {
             key: self.key.clone(),
             path: self.path.clone(),
             items: self.items.clone(),
-            element_items: self.element_items.clone(),
+            pass: self.pass.clone(),
+            concern: self.concern.clone(),
+            skips_doubt: self.skips_doubt,
             caching: self.caching,
             replay: self.replay,
             deadline: self.deadline,
@@ -196,27 +219,33 @@ impl Frame {
             idempotent: self.idempotent,
             steps: finished.map(step).collect::<Result<_>>()?,
             names: named.into_iter().filter(|(name, _)| travels(name)).filter_map(name).collect::<Result<_>>()?,
-            once: self.once.as_ref().map(|once| (once.key, once.label.clone(), once.prefix)),
+            once: self.once.as_ref().map(|once| (once.key, once.label.clone(), once.prefix, once.covers_items)),
             verifier: None,
         })
     }
 }
 
 impl PackedTask {
-    /// `past` holds the records of the steps inside this one; `parts` gives those of a `once` key.
+    /// The items whose rows the steps inside this one need.
+    pub fn subjects(&self) -> Items {
+        if self.frame.pass.has_items { self.frame.concern.subjects.clone() } else { Items::default() }
+    }
+
+    /// `past` holds the records of the steps inside this one, and `entries` their rows; `parts` gives those of a `once` key.
     pub fn unpack(
         self,
         directory: &Directory,
         execution: &Execution,
         mut past: Past,
+        entries: Vec<Entry>,
         parts: impl FnOnce(OnceKey) -> Result<HashMap<String, Arc<Earlier>>>,
     ) -> Result<Task> {
-        (past.lost, past.retries_tolerated, past.is_unattended) =
-            (self.lost, self.retries_tolerated, self.is_unattended);
+        (past.lost, past.ledger) = (self.lost, Ledger::with_outline(self.ledger));
+        past.ledger.add(entries);
         let once = self.frame.once.clone();
         let mut frame = self.frame.unpack(directory, execution, &Arc::new(past))?;
-        if let Some((key, label, prefix)) = once {
-            frame.once = Some(Arc::new(Once { key, label, prefix, parts: parts(key)? }));
+        if let Some((key, label, prefix, covers_items)) = once {
+            frame.once = Some(Arc::new(Once { key, label, prefix, covers_items, parts: parts(key)? }));
         }
         let node = directory.nodes.get(self.node).filter(|node| node.kind_name() == self.record.kind);
         Ok(Task {
@@ -224,6 +253,8 @@ impl PackedTask {
             node: node.ok_or_else(other_release)?.clone(),
             record: self.record,
             time_left: None,
+            cautions: self.cautions,
+            sent_values: self.sent_values,
             first_started: self.first_started,
             approved: self.approved.map(|record| Arc::new(Earlier::new(record, ().into()))),
         })
@@ -236,21 +267,25 @@ impl PackedFrame {
         for (name, value) in self.names {
             root.scope = root.scope.with(&name, value.unpack(execution));
         }
-        let ids = self.steps.iter().enumerate().map(|(index, step)| (step.id.clone(), index)).collect();
-        let (frame, outputs) = root.for_ids(Arc::new(ids), self.steps.len());
-        for (slot, step) in outputs.slots.iter().zip(self.steps) {
-            slot.get_or_init(|| step.unpack(execution));
-        }
+        let frame =
+            root.with_results(self.steps.into_iter().map(|step| (step.id.clone(), step.unpack(execution))).collect());
         let verifier = |(number, place): (usize, Box<Self>)| -> Result<_> {
             let node = directory.nodes.get(number).ok_or_else(other_release)?;
             let steps = node.verify.clone().ok_or_else(other_release)?;
-            Ok(Arc::new(Verifier { steps, settle: node.settle, frame: place.unpack(directory, execution, past)? }))
+            Ok(Arc::new(Verifier {
+                steps,
+                settle: node.settle,
+                is_for_session: false,
+                frame: place.unpack(directory, execution, past)?,
+            }))
         };
         Ok(Frame {
             key: self.key,
             path: self.path,
             items: self.items,
-            element_items: self.element_items,
+            pass: self.pass,
+            concern: self.concern,
+            skips_doubt: self.skips_doubt,
             caching: self.caching,
             replay: self.replay,
             deadline: self.deadline,
@@ -274,7 +309,14 @@ impl PackedStep {
             status: StepStatus::Succeeded,
             value: self.value.unpack(execution),
             error: self.error.unpack(execution),
-            lineage: Lineage { own, lists: lists.collect(), dropped: self.dropped, ..Lineage::default() },
+            lineage: Lineage {
+                own,
+                lists: lists.collect(),
+                items: self.items,
+                dropped: self.dropped,
+                has_item_data: self.has_item_data,
+                ..Lineage::default()
+            },
         }
     }
 }

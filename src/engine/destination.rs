@@ -1,0 +1,54 @@
+//! Which server an attempt is for, and whether to send it anything.
+
+use std::time::Duration;
+
+use serde_json::Value as Json;
+
+use super::attempt::Attempt;
+use super::planner::Cautions;
+use crate::failure::{Fault, Result};
+use crate::web::{Method, Request};
+
+const LONGEST_CHECK: Duration = Duration::from_secs(10);
+
+impl Attempt {
+    /// A request to the server of a step with these options. For a browser block, that of the first page that it opens.
+    pub(super) fn destination(&self, options: &Json) -> Option<Request> {
+        let (frame, action) = (&self.task.frame, self.task.action());
+        let resources = &frame.flow.resources;
+        let inner = || {
+            let written = options["steps"].as_u64().and_then(|index| frame.flow.plan.nested.get(index as usize))?;
+            let mut actions = written.all_nodes().into_iter().filter_map(|node| node.action());
+            actions.find_map(|inner| (inner.kind.destination)(&frame.render(&inner.options).ok()?, resources))
+        };
+        (action.kind.destination)(options, resources).or_else(|| inner().filter(|_| !action.nested.is_empty()))
+    }
+
+    /// Fails if the server is being left alone, or has left a doubt and does not answer now.
+    pub(super) async fn heed_cautions(&self, destination: Option<Request>) -> Result<()> {
+        let (cautions, resources) = (&self.task.cautions, &self.task.frame.flow.resources);
+        let host = destination.as_ref().map(|request| request.url.origin().ascii_serialization()).unwrap_or_default();
+        let host = resources.secrets.mask(&host).into_owned();
+        self.state.lock().host = host.clone();
+        if let Some(cause) = cautions.left_alone.get(&host) {
+            return Err(Cautions::failure(cause));
+        }
+        let Some((root, trusted)) = destination
+            .filter(|_| cautions.doubted.contains(&host))
+            .and_then(|request| Some((request.url.join("/").ok()?, request.trusted)))
+        else {
+            return Ok(());
+        };
+        let check = Request { trusted, expected: (300..400).collect(), ..Request::new(Method::HEAD, root) };
+        let finding = match tokio::time::timeout(LONGEST_CHECK, resources.web()?.call(check)).await {
+            Ok(Ok(reply)) if matches!(reply.status.as_u16(), 502..=504) => {
+                format!("still answers {}", reply.status.as_u16())
+            }
+            Ok(Err(failure)) if failure.fault == Fault::Passing => "still does not answer".into(),
+            Err(_) => "still does not answer".into(),
+            // It has answered, or it is an address that only the step's own program may reach.
+            Ok(_) => return Ok(()),
+        };
+        Err(Cautions::failure(&format!("{host} has left an effect in doubt, and {finding}")))
+    }
+}

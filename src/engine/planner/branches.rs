@@ -1,0 +1,139 @@
+//! `when` for items: a branch that has sent something stays chosen, and what it needed is needed no more.
+
+use std::sync::Arc;
+
+use super::delivery;
+use super::frame::{Frame, Outputs};
+use super::lineage::{sorted, without};
+use crate::failure::Result;
+use crate::flow::{Block, Code, FALLBACK, Node};
+use crate::store::{ItemId, Items};
+
+/// The frame in which to run the step, or none if it is skipped. `whole` has the items of all that is inside it, if there are any.
+pub fn choose(frame: &Frame, whole: Option<&Frame>, node: &Node) -> Result<Option<Frame>> {
+    let Some(when) = &node.when else { return Ok(Some(frame.clone())) };
+    let holds = frame.evaluate(when).map(|value| value.is_true());
+    let Some(whole) = whole.filter(|_| node.is_effect) else { return Ok(holds?.then(|| frame.clone())) };
+
+    let (ledger, address, subjects) = (&frame.past.ledger, whole.address(), &whole.concern.subjects);
+    let known =
+        |test: &dyn Fn(ItemId) -> bool| sorted(ledger.known(subjects).into_iter().filter(|item| test(*item)).collect());
+    let fallback = whole.address_of(&format!("{}/{FALLBACK}", frame.key));
+    let begun = known(&|item| ledger.has_begun(item, &address) || ledger.has_begun(item, &fallback));
+    let chosen: Items = match holds {
+        Ok(true) => without(subjects, &without(&known(&|item| ledger.rules_out(item, &address)), &begun)),
+        Err(failure) if begun.len() < subjects.len() && !is_ruled_out(whole) => return Err(failure),
+        _ => begun,
+    };
+    if chosen.is_empty() {
+        return Ok(None);
+    }
+    let mut frame = frame.leaving_behind(&without(subjects, &chosen));
+    let rivals = rivals(&frame, node, when)
+        .into_iter()
+        .map(|key| whole.address_of(&key))
+        .map(|address| (address.step, address.part));
+    let rivals: Vec<_> = rivals.collect();
+    if !rivals.is_empty() {
+        frame.concern_mut().rules_out.extend(rivals);
+    }
+    Ok(Some(frame))
+}
+
+pub fn is_ruled_out(frame: &Frame) -> bool {
+    let address = frame.address();
+    frame.concern.subjects.iter().all(|item| frame.past.ledger.rules_out(*item, &address))
+}
+
+/// The keys of the effects beside `node` whose conditions test what `when` does, and are false now.
+fn rivals(frame: &Frame, node: &Node, when: &Code) -> Vec<String> {
+    let Some((outputs, block)) = own_block(frame) else { return Vec::new() };
+    // What follows from a failure is no choice: the step that failed may yet succeed.
+    let is_about_failure = |when: &Code| when.paths().iter().any(|path| path.parts[0] == "errors");
+    let is_settled_read =
+        |id: &str| outputs.find(id).is_some() && block.ids.get(id).is_none_or(|index| !block.nodes[*index].is_effect);
+    let list = |node: &Node| node.each.as_ref().map(|each| (each.name.clone(), node.written["for_each"].clone()));
+    let element = &frame.key[key_in(frame, outputs, node).len().min(frame.key.len())..];
+
+    let rival = |other: &Arc<Node>| {
+        let other_when = other.when.as_ref().filter(|_| other.is_effect && !std::ptr::eq(&**other, node))?;
+        let paths = other_when.paths();
+        let is_local = |root: &str| {
+            [node, other]
+                .iter()
+                .filter_map(|node| node.each.as_ref())
+                .any(|each| root == each.name || root == "source" || root == "index")
+        };
+        let is_per_element = paths.iter().any(|path| is_local(&path.parts[0]));
+        let can_tell = paths.iter().filter_map(|path| path.step()).all(is_settled_read)
+            && (!is_per_element || list(other) == list(node));
+        let tests_the_same = paths.iter().any(|path| when.paths().iter().any(|own| own.head() == path.head()));
+        let is_false = can_tell
+            && tests_the_same
+            && !is_about_failure(when)
+            && frame.evaluate(other_when).is_ok_and(|value| !value.is_true());
+        is_false.then(|| key_in(frame, outputs, other) + if is_per_element { element } else { "" })
+    };
+    block.nodes.iter().filter_map(rival).collect()
+}
+
+/// Whether a read that has failed for returning items is of no use to them any more: every effect that
+/// needs it is done. A check is of no use once the effect that it guards has been sent.
+pub fn can_do_without(frame: &Frame, node: &Node) -> bool {
+    let subjects = &frame.concern.subjects;
+    let Some((outputs, block)) = own_block(frame).filter(|_| !node.is_effect && !subjects.is_empty()) else {
+        return false;
+    };
+    let Some(position) = position_in(block, node).filter(|_| frame.past.ledger.known(subjects).len() == subjects.len())
+    else {
+        return false;
+    };
+    let mut sources: Vec<&Arc<str>> = node.id.iter().collect();
+    let mut users = Vec::new();
+    for other in &block.nodes[position + 1..] {
+        if other.uses.iter().any(|id| sources.contains(&id)) || (node.saves_a_file() && other.traits.reads_files) {
+            // An item that is missing from a loop's output is missing from each loop over that.
+            sources.extend(other.id.as_ref().filter(|_| !other.is_effect || other.each.is_some()));
+            users.extend(other.is_effect.then_some(other));
+        }
+    }
+    match block.nodes[position + 1..].iter().find(|other| other.is_effect) {
+        Some(guarded) if users.is_empty() => {
+            let address = frame.address_of(&key_in(frame, outputs, guarded));
+            subjects.iter().all(|item| frame.past.ledger.has_begun(*item, &address))
+        }
+        _ => {
+            !users.is_empty()
+                && users.iter().all(|user| delivery::is_finished(frame, &key_in(frame, outputs, user), user))
+        }
+    }
+}
+
+/// Whether a step below `node`, in its block or one around that, is sought and has work left for the frame's items.
+pub fn has_work_below(frame: &Frame, is_sought: impl Fn(&Node) -> bool) -> bool {
+    std::iter::successors(frame.outputs.as_deref(), |outputs| outputs.outer.as_deref()).any(|outputs| {
+        let Some(block) = &outputs.block else { return false };
+        let own =
+            frame.key[outputs.key_length..].trim_start_matches('/').split(['/', '[', '(']).next().unwrap_or_default();
+        let mut below =
+            block.nodes.iter().skip_while(|other| other.key != own).skip(1).filter(|other| is_sought(other));
+        below.any(|other| !other.is_effect || !delivery::is_finished(frame, &key_in(frame, outputs, other), other))
+    })
+}
+
+fn own_block(frame: &Frame) -> Option<(&Outputs, &Arc<Block>)> {
+    let outputs = frame.outputs.as_deref()?;
+    Some((outputs, outputs.block.as_ref()?))
+}
+
+fn position_in(block: &Block, node: &Node) -> Option<usize> {
+    block.nodes.iter().position(|other| std::ptr::eq(&**other, node))
+}
+
+/// The key of a step of the block whose results are `outputs`.
+fn key_in(frame: &Frame, outputs: &Outputs, node: &Node) -> String {
+    match &frame.key[..outputs.key_length] {
+        "" => node.key.clone(),
+        block => format!("{block}/{}", node.key),
+    }
+}

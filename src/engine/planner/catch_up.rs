@@ -1,0 +1,100 @@
+//! Which steps a pass runs that is only for unfinished items.
+
+use super::frame::Frame;
+use super::{End, Report, Turn};
+use crate::failure::Trouble;
+use crate::flow::{Block, Node};
+
+#[derive(Clone, Copy, Default)]
+pub struct Need {
+    /// It hands out items, or comes after one that does and uses it.
+    pub is_for_items: bool,
+    /// A step for the items needs its output, or it is a check above one.
+    pub serves_items: bool,
+    pub is_check: bool,
+}
+
+impl Need {
+    pub fn is_needed(self) -> bool {
+        self.is_for_items || self.serves_items
+    }
+
+    /// Whether its failure stops only the steps that name it, as that of a source does.
+    pub fn may_fail(self) -> bool {
+        !self.is_for_items && !self.is_check
+    }
+}
+
+/// What is needed of each step of a block. None if all are simply to run.
+pub fn needs(frame: &Frame, block: &Block) -> Option<Vec<Need>> {
+    let concern = &frame.concern;
+    if frame.pass.turn == Turn::Own
+        || !concern.subjects.is_empty()
+        || concern.is_needed
+        || frame.session.is_some()
+        || frame.aside
+    {
+        return None;
+    }
+    let mut needs = vec![Need::default(); block.nodes.len()];
+    let mut has_users = vec![false; block.nodes.len()];
+    let used = |node: &Node| node.uses.iter().filter_map(|id| block.ids.get(id).copied()).collect::<Vec<_>>();
+    let mut has_files = !concern.in_files.is_empty();
+    for (index, node) in block.nodes.iter().enumerate() {
+        let goes_by_cursor =
+            || node.traits.feeds_cursor || node.holds(&|node| node.traits.reads_memory || node.memory_kind().is_some());
+        let uses_items = node.uses.iter().any(|id| match block.ids.get(id) {
+            Some(sibling) => needs[*sibling].is_for_items,
+            None => frame.lineage_of(id).is_some_and(|lineage| !lineage.items.is_empty()),
+        });
+        let is_for_items = node.traits.hands_out_items
+            || uses_items
+            || (has_files && node.traits.reads_files)
+            || (frame.pass.cursor.is_some() && goes_by_cursor());
+        needs[index].is_for_items = is_for_items;
+        has_files |= is_for_items && node.is_effect;
+        used(node).into_iter().for_each(|sibling| has_users[sibling] = true);
+    }
+    let mut is_above_items = false;
+    for (index, node) in block.nodes.iter().enumerate().rev() {
+        let asks = node.holds(&|node| node.action().is_some_and(|action| action.kind.asks_approval));
+        let is_check = is_above_items
+            && !needs[index].is_for_items
+            && node.memory_kind().is_none()
+            && (asks || !(node.is_effect || has_users[index]));
+        needs[index].is_check = is_check;
+        needs[index].serves_items |= is_check;
+        if needs[index].is_needed() {
+            used(node).into_iter().for_each(|sibling| needs[sibling].serves_items = true);
+        }
+        is_above_items |= needs[index].is_for_items && node.is_effect;
+    }
+    Some(needs)
+}
+
+/// The frame from which a step with this need starts.
+pub fn frame_for(block: &Frame, node: &Node, need: Need) -> Frame {
+    let mut frame = block.clone();
+    let concern = frame.concern_mut();
+    concern.is_needed =
+        need.serves_items && (!need.is_for_items || (node.action().is_some() && node.traits.feeds_effect));
+    concern.is_of_pass |= node.traits.hands_out_items && node.action().is_some();
+    frame
+}
+
+/// How a step ends in a catch-up, if it is not to run.
+pub fn preempt(frame: &Frame, node: &Node) -> Option<Report> {
+    if frame.pass.turn == Turn::Own || frame.aside {
+        return None;
+    }
+    let hands_out = node.action().is_some_and(|action| action.kind.source_option.is_some());
+    let missing = node.traits.names.iter().find_map(|id| frame.lineage_of(id)?.failure.clone()).filter(|_| !hands_out);
+    if let Some(failure) = missing {
+        // The fault is not the items'.
+        return Some(frame.stopped(node, failure.caused_by(Trouble::LeftAlone)));
+    }
+    let changes_something =
+        node.action().is_some() && (node.is_effect || node.memory_kind().is_some_and(|kind| kind.moves_cursor()));
+    let is_needed = frame.concern.is_needed && !node.traits.hands_out_items;
+    (changes_something && frame.concern.subjects.is_empty() && !is_needed).then(|| Report::new(End::Skipped))
+}

@@ -1,0 +1,247 @@
+//! Giving a digest just some of its items.
+//!
+//! Its text may have come through any number of steps, so the flow is walked again from the top with only those
+//! items. On the way nothing is sent, and a read is done again only if it was made from other items.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::delivery::{Share, for_share};
+use super::frame::Frame;
+use super::ledger::Address;
+use super::lineage::without;
+use super::once::Once;
+use super::pass::Pass;
+use super::{Earlier, End, Port, Report, action, flow};
+use crate::failure::{Failure, Result};
+use crate::flow::{MemoryKind, Node};
+use crate::store::{Items, Trace, Wanted};
+use crate::template::Value;
+
+pub struct Detour {
+    target: Address,
+    share: Share,
+    /// The pass that it is a detour of, and that pass's way of naming the target's record.
+    parent: Arc<Pass>,
+    number: usize,
+    once: Option<Arc<Once>>,
+    arrival: Mutex<Option<Report>>,
+}
+
+/// What the steps of this execution have given, for the walks through the flow that come after the first.
+#[derive(Default)]
+pub struct Results {
+    /// By the key of the step's record.
+    given: HashMap<String, Given>,
+    failures: HashMap<Address, Failure>,
+    /// A detour has written a file for only some items.
+    has_stale_files: bool,
+}
+
+struct Given {
+    pass: String,
+    trace: Trace,
+    result: Result<Value>,
+}
+
+/// Runs the step at `address` for each share, and adds what comes of it to `report`. `number` counts the records that it has so far.
+pub async fn run_each(
+    port: &Port,
+    frame: &Frame,
+    node: &Node,
+    address: &Address,
+    shares: Vec<Share>,
+    number: usize,
+    report: &mut Report,
+) {
+    let mut values: Vec<Value> = report.value().into_iter().collect();
+    for (number, share) in (number..).zip(shares) {
+        let mut ended = Box::pin(run(port, frame, node, address, share, number)).await;
+        values.extend(ended.value());
+        ended.lineage.is_of_pass = false;
+        let is_stopping = ended.failure().is_some_and(|failure| !failure.is_reportable()) && ended.halts_others();
+        report.absorb(ended);
+        if is_stopping {
+            break;
+        }
+    }
+    report.host.get_or_insert_default();
+    report.lineage.items = frame.items.clone();
+    match values.last().cloned() {
+        Some(_) if node.each.is_some() && frame.key.ends_with(&node.key) => {
+            report.give(values.iter().filter_map(|list| list.try_iter().ok()).flatten().collect())
+        }
+        Some(value) => report.give(value),
+        None => {}
+    }
+}
+
+async fn run(port: &Port, frame: &Frame, node: &Node, address: &Address, share: Share, number: usize) -> Report {
+    let only = without(&frame.items, &without(&frame.concern.subjects, &share.items));
+    let subject = for_share(&narrowed(frame, &share.items), &share).concern.subject();
+    let pass = Pass {
+        key: format!("{}~{subject:x}/", frame.pass.key),
+        path: format!("{}/for-some/", frame.shown_path()),
+        wanted: Arc::new(Wanted { only: Some(only.clone()), ..Wanted::clone(&frame.pass.wanted) }),
+        ..Pass::clone(&frame.pass)
+    };
+    let items = share.items.clone();
+    let detour = Arc::new(Detour {
+        target: address.clone(),
+        share,
+        parent: frame.pass.clone(),
+        number,
+        once: frame.once.clone(),
+        arrival: Mutex::default(),
+    });
+    let Some((flow, inputs)) = frame.past.top.lock().clone().filter(|_| frame.session.is_none()) else {
+        return frame.stopped(
+            node,
+            Failure::usage("a step among those of a browser cannot be sent for only some of its items"),
+        );
+    };
+    let top = Frame { pass: Arc::new(pass), detour: Some(detour.clone()), ..Frame::root(flow, frame.past.clone()) };
+    let walked = flow::steps(port, top, &inputs).await.report;
+    let arrival = detour.arrival.lock().take();
+    match (arrival, walked.failure()) {
+        (Some(report), _) => report,
+        (None, Some(failure)) => Frame { items: only, ..narrowed(frame, &items) }.stopped(node, failure.clone()),
+        // A condition on the way is false of these items.
+        (None, None) => Report::new(End::Skipped),
+    }
+}
+
+fn narrowed(frame: &Frame, items: &Items) -> Frame {
+    let mut frame = frame.clone();
+    frame.set_subjects(items.clone());
+    frame
+}
+
+/// If this is the step that a detour is on its way to, that detour, and the frame in which to run the step.
+pub fn arrive(frame: &Frame, address: &Address) -> Option<(Arc<Detour>, Frame)> {
+    let detour =
+        frame.detour.clone().filter(|detour| detour.target == *address && !frame.concern.subjects.is_empty())?;
+    if !without(&frame.concern.subjects, &detour.share.items).is_empty() {
+        return None;
+    }
+    let once = detour.once.clone().filter(|once| once.prefix <= frame.key.len());
+    let target = for_share(&Frame { detour: None, once, pass: detour.parent.clone(), ..frame.clone() }, &detour.share);
+    let target = numbered(&target, target.concern.subject(), detour.number);
+    Some((detour, target))
+}
+
+/// The frame of one of several records that a step has, each for other items.
+pub fn numbered(frame: &Frame, subject: i64, number: usize) -> Frame {
+    let path = if number == 0 { frame.pass.path.clone() } else { format!("{}more[{number}]/", frame.pass.path) };
+    let pass = Pass { key: format!("{}~{subject:x}/", frame.pass.key), path, ..Pass::clone(&frame.pass) };
+    Frame { pass: Arc::new(pass), ..frame.clone() }
+}
+
+impl Detour {
+    pub fn has_arrived(&self) -> bool {
+        self.arrival.lock().is_some()
+    }
+
+    /// Takes the target's report, and gives the one with which the rest of the walk unwinds.
+    pub fn end_with(&self, report: Report) -> Report {
+        let mut arrival = self.arrival.lock();
+        match &mut *arrival {
+            Some(first) => first.absorb(report),
+            None => *arrival = Some(report),
+        }
+        Report::new(End::NotReached)
+    }
+}
+
+/// The frame in which a read on a detour really runs.
+pub fn leave(frame: &Frame, node: &Node) -> Frame {
+    let mut frame = frame.clone();
+    if node.action().is_some() && frame.detour.take().is_some() {
+        frame.concern_mut().is_of_pass = true;
+    }
+    frame
+}
+
+/// What an effect on the way gives, for which some items have no row: it has failed for them, or was skipped.
+pub fn stand_by(frame: &Frame, node: &Node, address: &Address, done: Option<&Earlier>) -> Report {
+    let failure = frame.past.results.lock().failures.get(address).cloned();
+    match (failure, done) {
+        (Some(failure), _) => frame.stopped(node, failure),
+        (None, Some(done)) => action::replayed(frame, node, &Trace::default(), done.value.clone()),
+        (None, None) => Report::new(End::Skipped),
+    }
+}
+
+pub fn remember_failure(frame: &Frame, address: &Address, failure: &Failure) {
+    frame.past.results.lock().failures.insert(address.clone(), failure.clone());
+}
+
+pub fn note_files(frame: &Frame) {
+    frame.past.results.lock().has_stale_files |= frame.detour.is_some();
+}
+
+/// Whether the step may read a file that is, or that a detour has left, for other items than its own.
+pub fn has_stale_files(frame: &Frame, node: &Node) -> bool {
+    let reads_digest = node.traits.reads_files && !frame.concern.is_in_element() && !frame.concern.in_files.is_empty();
+    reads_digest && frame.concern.subject.is_none() && frame.past.results.lock().has_stale_files
+}
+
+fn may_be_recalled(frame: &Frame, node: &Node) -> bool {
+    node.action().is_some()
+        && frame.session.is_none()
+        && !frame.concern.is_call
+        && (!frame.aside || frame.concern.is_report)
+}
+
+pub fn remember(frame: &Frame, node: &Node, report: &Report) {
+    let result = match &report.end {
+        End::Done(value) => Ok(value.clone()),
+        End::Stopped(failure) => Err(failure.clone()),
+        _ => return,
+    };
+    if may_be_recalled(frame, node) {
+        let trace = Trace { items: frame.items.clone(), created: report.tally.created.clone(), failed: Vec::new() };
+        frame
+            .past
+            .results
+            .lock()
+            .given
+            .insert(frame.record_key(), Given { pass: frame.pass.key.clone(), trace, result });
+    }
+}
+
+/// What a step that is no effect for items gave earlier in this run, if that holds here too.
+pub fn recall(frame: &Frame, node: &Node) -> Option<Report> {
+    if !may_be_recalled(frame, node) {
+        return None;
+    }
+    let results = frame.past.results.lock();
+    let found = match &frame.detour {
+        None => results
+            .given
+            .get(&frame.record_key())
+            .filter(|given| given.pass != frame.pass.key && frame.concern.subjects.is_empty()),
+        Some(detour) => {
+            let is_current = |given: &&Given| {
+                let hands_out_others = node.traits.hands_out_items && node.memory_kind().is_none();
+                node.memory_kind().is_some()
+                    || node.is_effect
+                    || (given.trace.items == frame.items && !frame.changed && !hands_out_others)
+            };
+            let prefixes = [&frame.pass.key[..], &detour.parent.key].into_iter().chain(frame.is_shared().then_some(""));
+            prefixes.filter_map(|prefix| results.given.get(&[prefix, &frame.key].concat())).find(is_current)
+        }
+    };
+    let Some(Given { trace, result, .. }) = found else {
+        let changes_something = node.is_effect || node.memory_kind().is_some_and(MemoryKind::moves_cursor);
+        return (frame.detour.is_some() && changes_something && !frame.secret).then(|| Report::new(End::Skipped));
+    };
+    let (trace, result) = (trace.clone(), result.clone());
+    drop(results);
+    Some(match result {
+        Ok(value) => action::replayed(frame, node, &trace, value),
+        Err(failure) => Report { host: Some(String::new()), ..frame.stopped(node, failure) },
+    })
+}

@@ -1,0 +1,299 @@
+//! The planner's copy of the ledger, for the items that this run holds.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use super::frame::Frame;
+use super::{Earlier, tries};
+use crate::flow::Node;
+use crate::steps::Role;
+use crate::store::{Effect, ItemId, Items, LedgerRow, Purpose, StepRecord, StepStatus};
+use crate::template::{self, Value};
+
+/// A row as it comes from the store, with its sealed values opened.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Entry {
+    pub record: StepRecord,
+    pub output: Json,
+    pub sent_values: Json,
+}
+
+/// Where work stands in a flow, whichever items it is for and whichever run does it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Address {
+    /// The keys of the step and of those around it.
+    pub step: String,
+    /// The loop elements that are not the items themselves, the round, and the child.
+    pub part: String,
+}
+
+#[derive(Default)]
+pub struct Ledger(Mutex<Rows>);
+
+#[derive(Default)]
+struct Rows {
+    /// By subject, the step's present path, and part.
+    by_address: BTreeMap<(i64, String, String), Arc<Earlier>>,
+    /// The subjects of the digests that each item has been in.
+    digests: HashMap<ItemId, Vec<i64>>,
+    known_digests: HashSet<i64>,
+    rules_out: HashMap<i64, HashSet<(String, String)>>,
+    /// The store's name for a step, by its path, where the two differ.
+    names: HashMap<String, String>,
+    /// The key of the step that handed an item out, if that is inside a loop.
+    places: HashMap<ItemId, Arc<str>>,
+    /// Items that need nothing more, whatever steps the flow has now.
+    closed: HashSet<ItemId>,
+}
+
+impl Ledger {
+    pub fn name_steps(&self, names: HashMap<String, String>) {
+        let rows = &mut *self.0.lock();
+        rows.names = names;
+        std::mem::take(&mut rows.by_address).into_values().for_each(|earlier| rows.insert(earlier));
+    }
+
+    pub fn add(&self, entries: Vec<Entry>) {
+        let rows = &mut *self.0.lock();
+        for Entry { record, output, sent_values } in entries {
+            // Only a record of the run's own has a key and a path.
+            let record = StepRecord { key: String::new(), path: String::new(), ..record };
+            rows.insert(Arc::new(Earlier { sent_values, ..Earlier::new(record, template::from_owned_json(output)) }));
+        }
+    }
+
+    pub fn close(&self, items: impl IntoIterator<Item = ItemId>) {
+        self.0.lock().closed.extend(items);
+    }
+
+    /// Keeps what this execution has just put in the ledger.
+    pub(super) fn note(&self, record: &StepRecord, value: Value) {
+        let record = StepRecord { output: None, input: None, ..record.clone() };
+        self.0.lock().insert(Arc::new(Earlier { is_from_this_execution: true, ..Earlier::new(record, value) }));
+    }
+
+    pub(super) fn note_place(&self, items: &[ItemId], key: &str) {
+        if key.contains(['[', '(']) {
+            let key: Arc<str> = key.into();
+            self.0.lock().places.extend(items.iter().map(|item| (*item, key.clone())));
+        }
+    }
+
+    pub(super) fn is_closed(&self, item: ItemId) -> bool {
+        self.0.lock().closed.contains(&item)
+    }
+
+    pub(super) fn get(&self, subject: i64, address: &Address) -> Option<Arc<Earlier>> {
+        self.0.lock().by_address.get(&(subject, address.step.clone(), address.part.clone())).cloned()
+    }
+
+    /// The rows at `address` that are for `item`, alone or in a digest.
+    pub(super) fn at(&self, item: ItemId, address: &Address) -> Vec<Arc<Earlier>> {
+        let mut rows = self.within(item, address);
+        rows.retain(|(is_here, _)| *is_here);
+        rows.into_iter().map(|(_, row)| row).collect()
+    }
+
+    /// The rows for `item` at `address` and inside it, each with whether it is at the address itself.
+    pub(super) fn within(&self, item: ItemId, address: &Address) -> Vec<(bool, Arc<Earlier>)> {
+        let rows = self.0.lock();
+        let is_inside = |inner: &str, outer: &str, marks: &[char]| {
+            inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(marks))
+        };
+        let mut found = Vec::new();
+        for subject in rows.subjects_of(item) {
+            let from = |step: &str, part: &str| rows.by_address.range((subject, step.to_owned(), part.to_owned())..);
+            let same_step = from(&address.step, &address.part).take_while(|((of, step, part), _)| {
+                *of == subject && *step == address.step && part.starts_with(&address.part)
+            });
+            let below = format!("{}/", address.step);
+            let inner_steps =
+                from(&below, "").take_while(|((of, step, _), _)| *of == subject && step.starts_with(&below));
+            // What a step's own handlers send is no part of the step.
+            let inner_steps = inner_steps.filter(|((_, step, _), _)| !step[below.len()..].starts_with('!'));
+            for ((_, step, part), row) in same_step.chain(inner_steps) {
+                if is_inside(part, &address.part, &['[', '(', '/']) && !row.record.trace.failed.contains(&item) {
+                    found.push((*step == address.step && *part == address.part, row.clone()));
+                }
+            }
+        }
+        found
+    }
+
+    /// Whether something at `address`, or inside it, has gone out for `item`, or may have.
+    pub(super) fn has_begun(&self, item: ItemId, address: &Address) -> bool {
+        self.within(item, address).iter().any(|(_, row)| row.record.has_delivered())
+    }
+
+    /// Whether a step that was chosen in place of the one at `address` has sent something for `item`.
+    pub(super) fn rules_out(&self, item: ItemId, address: &Address) -> bool {
+        let rows = self.0.lock();
+        let mut rules = rows.subjects_of(item).filter_map(|subject| rows.rules_out.get(&subject)).flatten();
+        rules.any(|(step, part)| *step == address.step && address.part.starts_with(part))
+    }
+
+    /// Those of `items` of which the ledger has any row.
+    pub(super) fn known(&self, items: &Items) -> Vec<ItemId> {
+        let rows = self.0.lock();
+        let has_row = |item: ItemId| {
+            rows.by_address
+                .range((item, String::new(), String::new())..)
+                .next()
+                .is_some_and(|((of, ..), _)| *of == item)
+        };
+        items
+            .iter()
+            .copied()
+            .filter(|item| rows.digests.contains_key(item) || rows.closed.contains(item) || has_row(*item))
+            .collect()
+    }
+
+    /// What a worker needs beside the store's rows, to plan the steps inside a step for these items.
+    #[cfg(feature = "temporal")]
+    pub fn outline_for(&self, items: &Items) -> Outline {
+        let rows = self.0.lock();
+        let places = items.iter().filter_map(|item| Some((*item, rows.places.get(item)?.clone()))).collect();
+        Outline {
+            names: rows.names.clone(),
+            places,
+            closed: items.iter().copied().filter(|item| rows.closed.contains(item)).collect(),
+        }
+    }
+
+    #[cfg(feature = "temporal")]
+    pub fn with_outline(Outline { names, places, closed }: Outline) -> Self {
+        Self(Mutex::new(Rows { names, places, closed, ..Rows::default() }))
+    }
+
+    #[cfg(feature = "temporal")]
+    pub fn closed(&self) -> Vec<ItemId> {
+        self.0.lock().closed.iter().copied().collect()
+    }
+
+    /// All its rows, for a planner in another process.
+    #[cfg(feature = "temporal")]
+    pub fn entries(&self) -> Vec<Entry> {
+        let entry = |row: &Arc<Earlier>| Entry {
+            record: row.record.clone(),
+            output: template::to_json(&row.value).unwrap_or_default(),
+            sent_values: row.sent_values.clone(),
+        };
+        self.0.lock().by_address.values().map(entry).collect()
+    }
+}
+
+#[cfg(feature = "temporal")]
+#[derive(Default, Serialize, Deserialize)]
+pub struct Outline {
+    names: HashMap<String, String>,
+    places: HashMap<ItemId, Arc<str>>,
+    closed: HashSet<ItemId>,
+}
+
+impl Rows {
+    fn insert(&mut self, earlier: Arc<Earlier>) {
+        let Some(row) = &earlier.record.ledger else { return };
+        if row.items.len() > 1 && self.known_digests.insert(row.subject) {
+            row.items.iter().for_each(|item| self.digests.entry(*item).or_default().push(row.subject));
+        }
+        if earlier.record.has_delivered() && !row.rules_out.is_empty() {
+            self.rules_out.entry(row.subject).or_default().extend(row.rules_out.iter().cloned());
+        }
+        let path = match self.names.iter().find(|(_, name)| **name == row.step) {
+            Some((path, _)) => path.clone(),
+            // Another step now stands where this one once did.
+            None if self.names.contains_key(&row.step) => format!("{} (gone)", row.step),
+            None => row.step.clone(),
+        };
+        self.by_address.insert((row.subject, path, row.part.clone()), earlier);
+    }
+
+    fn subjects_of(&self, item: ItemId) -> impl Iterator<Item = i64> {
+        std::iter::once(item).chain(self.digests.get(&item).into_iter().flatten().copied())
+    }
+}
+
+impl Earlier {
+    /// Whether the step of this row needs no doing. A report that may have gone out is not sent again either.
+    pub(super) fn is_done(&self) -> bool {
+        self.record.status == StepStatus::Succeeded
+            || (self.record.purpose() == Some(Purpose::Report) && self.record.is_in_doubt())
+    }
+}
+
+impl Frame {
+    pub(super) fn address(&self) -> Address {
+        self.address_of(&self.key)
+    }
+
+    /// The address of the work with this key, for this frame's items.
+    pub(super) fn address_of(&self, key: &str) -> Address {
+        let subjects = &self.concern.subjects;
+        let place =
+            subjects.first().and_then(|item| self.past.ledger.0.lock().places.get(item).cloned()).unwrap_or_default();
+        let children = key.find("/:").unwrap_or(key.len());
+        let (mut step, mut part, mut at) = (String::new(), String::new(), 0);
+        while let Some(open) = key[at..children].find(['[', '(']).map(|open| at + open) {
+            let close = key[open..].find([']', ')']).map_or(key.len(), |close| open + close + 1);
+            let element = &key[open + 1..close - 1];
+            let (name, occurrence) = element.split_at(element.find('-').unwrap_or(element.len()));
+            let is_subject = |id: &str| id.parse().is_ok_and(|item: ItemId| subjects.binary_search(&item).is_ok());
+            // An item is the same item in whichever batch it comes, and under whichever element it was found.
+            part += match name.starts_with('s') || name.strip_prefix('i').is_some_and(is_subject) {
+                _ if place.starts_with(&key[..close]) => "",
+                true => occurrence,
+                false => &key[open..close],
+            };
+            step += &key[at..open];
+            at = close;
+        }
+        Address { step: step + &key[at..children], part: part + &key[children..] }
+    }
+
+    /// Why the ledger has a row for the step here, if it has one.
+    pub(super) fn purpose(&self, node: &Node) -> Option<Purpose> {
+        let concern = &self.concern;
+        if !self.pass.has_items || self.secret || concern.again.is_some() || (self.aside && !concern.is_report) {
+            return None;
+        }
+        let (acts, action) = (tries::effect(self, node) != Effect::None, node.action());
+        if concern.subjects.is_empty() {
+            let may_be_foreign = self
+                .pass
+                .origin
+                .as_ref()
+                .is_some_and(|origin| !origin.inputs.is_empty() || origin.trigger.get("kind").is_some());
+            return (acts
+                && !self.aside
+                && node.traits.feeds_effect
+                && (may_be_foreign || !self.pass.foreign.is_empty()))
+            .then_some(Purpose::Run);
+        } else if acts {
+            return Some(if concern.is_report { Purpose::Report } else { Purpose::Effect });
+        }
+        let action = action.filter(|_| !node.traits.hands_out_items)?;
+        let is_kept =
+            action.role != Role::Read || action.kind.asks_model || (concern.is_kept && self.session.is_none());
+        match node.memory_kind() {
+            _ if action.kind.asks_approval => Some(Purpose::Approval),
+            Some(_) => self.is_for_cursor().then_some(Purpose::Cursor),
+            None => is_kept.then_some(Purpose::Kept),
+        }
+    }
+
+    pub(super) fn ledger_row(&self, purpose: Purpose) -> Box<LedgerRow> {
+        let (concern, Address { step, part }) = (&self.concern, self.address());
+        let subject = if purpose == Purpose::Run { self.pass.context } else { concern.subject() };
+        let step = self.past.ledger.0.lock().names.get(&step).cloned().unwrap_or(step);
+        Box::new(LedgerRow {
+            items: concern.subjects.clone(),
+            is_digest: !concern.is_in_element() || concern.subjects.len() > 1,
+            rules_out: if purpose == Purpose::Effect { concern.rules_out.clone() } else { Vec::new() },
+            ..LedgerRow::new(subject, step, part, purpose)
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! What each step takes from the others, and what they need of it. The planner follows items by these.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::{Body, Code, MemoryKind, Node};
+use crate::template::Reference;
+
+#[derive(Default)]
+pub struct Traits {
+    /// The steps that its own templates name. Unlike `uses`, this leaves out what the steps of a block name.
+    pub names: Vec<Arc<str>>,
+    /// The start of each path whose value it passes on, such as `item` or `inputs.title`.
+    pub passes_on: Vec<String>,
+    pub reads_memory: bool,
+    /// It is, or holds, a `dedupe` or a `diff`.
+    pub hands_out_items: bool,
+    /// It is, or holds, a step that may read a file which a step above has written.
+    pub reads_files: bool,
+    /// An effect takes something from its output, as a post takes a token.
+    pub feeds_effect: bool,
+    /// A person approves something that is made from its output.
+    pub feeds_approval: bool,
+    /// `remember` keeps something that is made from its output.
+    pub feeds_cursor: bool,
+}
+
+/// Gives the steps of one block their traits.
+pub fn describe(nodes: &mut [Node], ids: &HashMap<Arc<str>, usize>) {
+    nodes.iter_mut().for_each(|node| node.traits = own_traits(node));
+    for index in (0..nodes.len()).rev() {
+        let node = &nodes[index];
+        let approves = node.traits.feeds_approval
+            || node.holds(&|node| node.action().is_some_and(|action| action.kind.asks_approval));
+        let remembers =
+            node.traits.feeds_cursor || node.holds(&|node| node.memory_kind() == Some(MemoryKind::Remember));
+        let acts = node.traits.feeds_effect || node.is_effect;
+        let carried: Vec<usize> = node.carries.iter().filter_map(|id| ids.get(id).copied()).collect();
+        for used in carried {
+            let traits = &mut nodes[used].traits;
+            traits.feeds_approval |= approves;
+            traits.feeds_cursor |= remembers;
+            traits.feeds_effect |= acts;
+        }
+    }
+}
+
+fn own_traits(node: &Node) -> Traits {
+    let own = if node.action().is_some() { node.codes_within() } else { node.planning_codes() };
+    let content = match &node.body {
+        Body::Action(action) if action.nested.is_empty() => action.options.codes(),
+        Body::Action(_) => own.clone(),
+        Body::Flow(subflow) => subflow.inputs.codes(),
+        Body::Steps(_) => Vec::new(),
+    };
+    let is_named = |id: &&Arc<str>| paths(&own).any(|path| path.step() == Some(id));
+    let passes_on: BTreeSet<String> = paths(&content).filter(|path| !path.only_counted).map(Reference::head).collect();
+    let own_files = node.action().is_some_and(|action| action.reads_files);
+    Traits {
+        names: node.uses.iter().filter(is_named).cloned().collect(),
+        passes_on: passes_on.into_iter().collect(),
+        reads_memory: paths(&own).any(|path| path.parts[0] == "memory"),
+        hands_out_items: matches!(node.memory_kind(), Some(MemoryKind::Dedupe | MemoryKind::Diff))
+            || node.children().any(|child| child.traits.hands_out_items),
+        reads_files: own_files || node.children().any(|child| child.traits.reads_files),
+        ..Traits::default()
+    }
+}
+
+fn paths<'c>(codes: &[&'c Code]) -> impl Iterator<Item = &'c Reference> {
+    codes.iter().flat_map(|code| code.paths())
+}

@@ -1,0 +1,174 @@
+//! What becomes of the items that a run holds when it ends. Nothing else makes an item seen or parks it.
+
+use std::collections::{HashMap, HashSet};
+
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::ledger::{self, DELIVERED};
+use super::records::AsJson;
+use super::{Attempted, Connection, ItemId, Row, RunSeq, RunStatus, execute, rows, value};
+
+/// What an execution found out about its items. One that crashed found out nothing.
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+pub struct Verdict {
+    /// Every step for these has succeeded or been skipped, or a person has rejected them.
+    pub finished: HashSet<ItemId>,
+    /// A step failed for these, and the fault may be theirs.
+    pub failed: HashSet<ItemId>,
+    /// A slice left these out of a loop. They are finished only if some effect was for them.
+    pub left_out: HashSet<ItemId>,
+    /// For those that only wait for destinations that are down, the names of these.
+    pub waits_for: HashMap<ItemId, String>,
+    /// The run goes on as soon as someone approves it, so it keeps all that has not failed.
+    pub is_paused: bool,
+    /// The servers that have left a doubt and not answered since, if that has changed.
+    pub doubted_hosts: Option<Vec<String>>,
+}
+
+#[derive(Default)]
+pub(super) struct Settled {
+    /// How many items are left for later runs.
+    pub unfinished: usize,
+    /// The keys of the items that were given up on.
+    pub parked: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Item,
+    Change,
+    Cursor,
+    /// The values that a `remember` step wants to keep.
+    Proposal,
+}
+
+struct Held {
+    id: ItemId,
+    memory: i64,
+    kind: Kind,
+    cohort: Option<i64>,
+}
+
+/// Decides the fate of each item that `run` holds, now that it has this `status`.
+pub(super) fn settle(
+    db: &Connection,
+    run: RunSeq,
+    status: RunStatus,
+    verdict: &Verdict,
+    now: i64,
+) -> Attempted<Settled> {
+    if let Some(hosts) = &verdict.doubted_hosts {
+        let sql = "UPDATE outlines SET doubted_hosts = ? WHERE flow = (SELECT flow FROM runs WHERE seq = ?)";
+        execute(db, sql, params![AsJson(hosts), run])?;
+    }
+    let is_cancelled = status == RunStatus::Cancelled;
+    let held = held_by(db, run, is_cancelled)?;
+    let mut settled = Settled::default();
+    if held.is_empty() {
+        return Ok(settled);
+    }
+    let in_doubt = ledger::in_doubt(db)?;
+    let is_clear = |item: &ItemId| verdict.finished.contains(item) && !in_doubt.contains(item);
+    let unclear: Vec<ItemId> =
+        held.iter().map(|item| item.id).filter(|item| !is_clear(item) || verdict.left_out.contains(item)).collect();
+    let begun = ledger::having(db, &unclear, DELIVERED)?;
+    let is_finished = |item: &ItemId| is_clear(item) && (!verdict.left_out.contains(item) || begun.contains(item));
+    // Cancelling stops what this run has begun to send. What it had only been handed stays as it was.
+    let abandoned = match is_cancelled {
+        true => ledger::having(db, &unclear, &format!("{DELIVERED} AND (run = {run} OR status <> 'succeeded')"))?,
+        false => HashSet::new(),
+    };
+
+    let mut has_left_a_change = false;
+    for item in &held {
+        let (is_begun, has_failed) = (begun.contains(&item.id), verdict.failed.contains(&item.id));
+        let stays_with_run =
+            verdict.is_paused && !has_failed && !is_cancelled && !verdict.waits_for.contains_key(&item.id);
+        match item.kind {
+            // A cursor that has sent something keeps what it read, so it loses nothing by moving on.
+            Kind::Proposal if is_finished(&item.id) || item.cohort.is_some_and(|cursor| begun.contains(&cursor)) => {
+                keep_values(db, item, run)?
+            }
+            Kind::Item if is_finished(&item.id) => {
+                let sql = "UPDATE items SET state = 'seen', value = NULL, flow = NULL, origin = NULL, waits_for = NULL WHERE id = ?";
+                execute(db, sql, [item.id])?;
+            }
+            _ if is_finished(&item.id) => drop(ledger::delete_items(db, "id = ?", [item.id])?),
+            _ if stays_with_run => {}
+            Kind::Proposal | Kind::Cursor if !is_begun => drop(ledger::delete_items(db, "id = ?", [item.id])?),
+            _ => {
+                // Giving up on a cursor would have the next run repeat its effects.
+                let is_given_up = has_failed
+                    && item.kind != Kind::Cursor
+                    && !in_doubt.contains(&item.id)
+                    && note_failure(db, item.id, now)?;
+                let is_parked = is_given_up || abandoned.contains(&item.id);
+                let sql = "UPDATE items SET state = ?, is_begun = ?, waits_for = ? WHERE id = ? RETURNING label";
+                let state = if is_parked { "parked" } else { "unfinished" };
+                let label: Option<String> =
+                    value(db, sql, params![state, is_begun, verdict.waits_for.get(&item.id), item.id])?;
+                settled.parked.extend(label.filter(|_| is_parked));
+                settled.unfinished += usize::from(!is_parked);
+                has_left_a_change |= item.kind != Kind::Item && item.cohort.is_none();
+            }
+        }
+    }
+    if has_left_a_change {
+        // The steps for its items may run only when that change or cursor is there too.
+        let sql = "UPDATE items SET cohort = ?1 WHERE run = ?1 AND state <> 'seen' AND state <> 'reserved' AND cohort IS NULL AND origin IS NOT NULL";
+        execute(db, sql, [run])?;
+    }
+    if is_cancelled {
+        execute(
+            db,
+            "DELETE FROM ledger WHERE (subject, step, part) IN (SELECT ledger_subject, ledger_step, ledger_part FROM steps WHERE run = ? AND status = 'waiting') AND status = 'waiting'",
+            [run],
+        )?;
+    }
+    ledger::drop_passing(db)?;
+    Ok(settled)
+}
+
+/// With `and_left`, also the items that the run has left unfinished, and that no other has taken since.
+fn held_by(db: &Connection, run: RunSeq, and_left: bool) -> Attempted<Vec<Held>> {
+    let sql = "SELECT items.id, memory, kind, value IS NULL, cohort FROM items JOIN memories ON memories.id = memory \
+               WHERE run = ? AND state <> 'seen' AND state IN ('reserved', ?) ORDER BY items.id";
+    let held = |row: &Row<'_>| {
+        let kind = match (row.get::<_, String>(2)?.as_str(), row.get(3)?) {
+            ("dedupe", _) => Kind::Item,
+            ("diff", _) => Kind::Change,
+            (_, true) => Kind::Cursor,
+            (_, false) => Kind::Proposal,
+        };
+        Ok(Held { id: row.get(0)?, memory: row.get(1)?, kind, cohort: row.get(4)? })
+    };
+    rows(db, sql, params![run, if and_left { "unfinished" } else { "reserved" }], held)
+}
+
+/// Gives whether the item has now been failing for too long.
+fn note_failure(db: &Connection, item: ItemId, now: i64) -> Attempted<bool> {
+    let sql = "UPDATE items SET failed_at = ?2, failing_since = coalesce(failing_since, ?2) WHERE id = ?1 \
+               RETURNING ?2 - failing_since >= (SELECT give_up FROM memories WHERE id = memory)";
+    Ok(value(db, sql, [item, now])? == Some(true))
+}
+
+fn keep_values(db: &Connection, proposal: &Held, run: RunSeq) -> Attempted<()> {
+    let proposed: String =
+        value(db, "DELETE FROM items WHERE id = ? RETURNING value", [proposal.id])?.unwrap_or_default();
+    keep_map(db, proposal.memory, run, &proposed)
+}
+
+/// Keeps each value of a sealed map under its own name.
+pub(super) fn keep_map(db: &Connection, memory: i64, run: RunSeq, map: &str) -> Attempted<()> {
+    let map: serde_json::Map<_, _> = serde_json::from_str(map).unwrap_or_default();
+    map.into_iter()
+        .try_for_each(|(name, value)| keep(db, memory, &name, run, &serde_json::json!({ &name: value }).to_string()))
+}
+
+/// A resumed old run must not overwrite what a later one has kept.
+pub(super) fn keep(db: &Connection, memory: i64, name: &str, run: RunSeq, value: &str) -> Attempted<()> {
+    let sql = "INSERT INTO kept VALUES (?, ?, ?, ?) ON CONFLICT (memory, name) DO UPDATE \
+               SET run = excluded.run, value = excluded.value WHERE excluded.run >= kept.run";
+    execute(db, sql, params![memory, name, run, value]).map(drop)
+}

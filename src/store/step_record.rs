@@ -1,0 +1,207 @@
+//! The record of a step, and every change that it can go through.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Decision, Effect, ItemId, Items, OnceKey, Purpose, StepStatus};
+use crate::failure::{Failure, Trouble};
+
+/// The latest state of one step, or of one item or round of it. It holds no secret.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StepRecord {
+    pub key: String,
+    pub path: String,
+    pub kind: Cow<'static, str>,
+    pub status: StepStatus,
+    pub effect: Effect,
+    /// Counted from 1.
+    pub attempt: u32,
+    /// The flow went on past its failure or its doubt.
+    pub tolerated: bool,
+    pub started_at: i64,
+    /// When the step itself passed its point of no return. A step that only holds one that did has none.
+    pub sent_at: Option<i64>,
+    /// When a pause began, in this execution or an earlier one.
+    pub paused_at: Option<i64>,
+    /// When the step itself put its question to a person.
+    pub asked_at: Option<i64>,
+    pub ended_at: Option<i64>,
+    pub once: Option<OncePart>,
+    pub ledger: Option<Box<LedgerRow>>,
+    pub what: String,
+    pub trace: Trace,
+    pub error: Option<Failure>,
+    /// JSON, with long texts cut.
+    pub input: Option<String>,
+    /// Sealed JSON.
+    pub output: Option<String>,
+}
+
+/// Ties a step's record to a `once` key, whose state then changes with it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct OncePart {
+    pub key: OnceKey,
+    /// The key for people to read.
+    pub label: Arc<str>,
+    /// The step's key below the step with `once`; empty for that step itself.
+    pub part: String,
+}
+
+/// Ties a step's record to a row of the ledger, which then changes with it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LedgerRow {
+    pub subject: i64,
+    pub step: String,
+    pub part: String,
+    pub purpose: Purpose,
+    /// The items that the subject stands for.
+    pub items: Items,
+    /// The step takes its items as one list, and not one by one.
+    pub is_digest: bool,
+    /// Each step, with its part, that stays skipped for these items once this one is sent.
+    pub rules_out: Vec<(String, String)>,
+    /// Sealed JSON: the values that its templates, and those of its `verify`, saw.
+    pub sent_values: Option<String>,
+}
+
+/// The items that a step concerns.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trace {
+    /// Those that it was for.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub items: Items,
+    /// Those that the step, or one inside it, reserved, in the order of its output.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub created: Vec<ItemId>,
+    /// Those that a step inside it left unfinished.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed: Vec<ItemId>,
+}
+
+impl LedgerRow {
+    pub fn new(subject: i64, step: String, part: String, purpose: Purpose) -> Self {
+        Self {
+            subject,
+            step,
+            part,
+            purpose,
+            items: Items::default(),
+            is_digest: false,
+            rules_out: Vec::new(),
+            sent_values: None,
+        }
+    }
+
+    /// The subject that stands for `items`.
+    pub fn subject_of(items: &[ItemId]) -> i64 {
+        match items {
+            [only] => *only,
+            _ => Self::subject_from(&items.iter().flat_map(|item| item.to_le_bytes()).collect::<Vec<_>>()),
+        }
+    }
+
+    /// A subject that is no item's id.
+    pub fn subject_from(content: &[u8]) -> i64 {
+        xxhash_rust::xxh3::xxh3_64(content).cast_signed() | i64::MIN
+    }
+}
+
+impl StepRecord {
+    pub fn new(key: String, path: String, kind: impl Into<Cow<'static, str>>, started_at: i64) -> Self {
+        Self {
+            key,
+            path,
+            kind: kind.into(),
+            status: StepStatus::Running,
+            effect: Effect::None,
+            attempt: 1,
+            tolerated: false,
+            started_at,
+            sent_at: None,
+            paused_at: None,
+            asked_at: None,
+            ended_at: None,
+            once: None,
+            ledger: None,
+            what: String::new(),
+            trace: Trace::default(),
+            error: None,
+            input: None,
+            output: None,
+        }
+    }
+
+    /// The path by which people know the step. A child with no name of its own goes by its parent's.
+    pub fn shown_path(&self) -> &str {
+        self.path.trim_end_matches('/')
+    }
+
+    /// Whether this very step was sent with no known outcome.
+    pub fn is_in_doubt(&self) -> bool {
+        matches!(self.status, StepStatus::Sent | StepStatus::InDoubt) && self.sent_at.is_some()
+    }
+
+    /// Whether it was sent, and only the other side's word says that it is not done.
+    pub fn was_refused(&self) -> bool {
+        self.status == StepStatus::Failed && self.sent_at.is_some()
+    }
+
+    /// Whether the step has, or may have, changed the world.
+    pub fn has_touched(&self) -> bool {
+        self.effect != Effect::None && (self.status == StepStatus::Succeeded || self.is_in_doubt())
+    }
+
+    pub fn purpose(&self) -> Option<Purpose> {
+        self.ledger.as_ref().map(|row| row.purpose)
+    }
+
+    /// Whether something has, or may have, gone out to a destination of its items.
+    pub fn has_delivered(&self) -> bool {
+        self.has_touched() && self.purpose() == Some(Purpose::Effect)
+    }
+
+    /// The record that must be on the disk before the step acts.
+    pub fn intent(self, now: i64) -> Self {
+        Self { status: StepStatus::Sent, sent_at: Some(now), ..self }
+    }
+
+    pub fn succeed(&mut self, now: i64) {
+        (self.status, self.ended_at) = (StepStatus::Succeeded, Some(now));
+    }
+
+    pub fn end(&mut self, status: StepStatus, failure: Option<&Failure>, now: i64) {
+        (self.status, self.ended_at) = (status, Some(now));
+        if let Some(failure) = failure {
+            self.error = Some(failure.clone());
+            self.sent_at.take_if(|_| failure.trouble == Some(Trouble::NoConnection) && status == StepStatus::Failed);
+        }
+    }
+
+    /// Takes up a doubt or a refusal from the record of an earlier try.
+    pub fn continuing(mut self, earlier: &Self) -> Self {
+        if let (Some(row), Some(earlier)) = (&mut self.ledger, &earlier.ledger) {
+            (row.sent_values, row.rules_out) = (earlier.sent_values.clone(), earlier.rules_out.clone());
+        }
+        Self {
+            sent_at: earlier.sent_at,
+            what: earlier.what.clone(),
+            input: earlier.input.clone(),
+            effect: self.effect.max(earlier.effect),
+            ..self
+        }
+    }
+
+    pub(super) fn decided(mut self, decision: &Decision, now: i64) -> Self {
+        (self.status, self.output, self.error) = match decision {
+            Decision::Done(output) => (StepStatus::Succeeded, output.clone(), None),
+            Decision::NotDone => (StepStatus::Failed, None, Some(Failure::lasting("resolved as not done"))),
+            Decision::Approve => (StepStatus::Approved, None, None),
+            Decision::Reject => (StepStatus::Rejected, None, None),
+        };
+        // A person's word needs no checking before the next try.
+        self.sent_at.take_if(|_| matches!(decision, Decision::NotDone));
+        Self { ended_at: Some(now), ..self }
+    }
+}
