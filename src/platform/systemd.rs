@@ -17,6 +17,8 @@ pub fn unit(command: &[String], environment: &[String]) -> String {
          RestartSec=5\n\
          # Only the server gets SIGTERM, so that the commands and browsers of running effects can end.\n\
          KillMode=mixed\n\
+         # A command or a browser that runs out of memory fails its step, and the server goes on.\n\
+         OOMPolicy=continue\n\
          TimeoutStopSec=5min\n\
          \n\
          [Install]\n\

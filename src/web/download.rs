@@ -18,6 +18,9 @@ pub struct Download {
 impl Download {
     /// Done before the request is sent, so that a bad path cannot leave an effect in doubt.
     pub fn prepare(path: &Path) -> Result<Self> {
+        if path.to_string_lossy().ends_with(std::path::is_separator) {
+            return Err(unwritable(path, std::io::Error::other("it names a folder, not a file")).not_done());
+        }
         let prepared = disk::resolve(path).and_then(|path| Ok(Self { partial: disk::draft(&path, &[])?, path }));
         prepared.map_err(|error| unwritable(path, error).not_done())
     }

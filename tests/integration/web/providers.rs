@@ -84,6 +84,17 @@ fn minimax() {
 }
 
 #[test]
+fn minimax_is_asked_again_only_after_a_passing_error() {
+    for (code, requests) in [(1000, 3), (1001, 3), (2013, 1)] {
+        let mock = Site::answering(move |_| axum::Json(json!({ "base_resp": { "status_code": code } })));
+        let project = with_provider(&mock, "minimax", json!({ "apiKey": "key-kiwi-1" }));
+        project.write("flow.yaml", "steps: [{search: {query: tide, provider: minimax}}]");
+        project.run().exits(1).says(&format!("error {code}"));
+        assert_eq!(mock.received().len(), requests);
+    }
+}
+
+#[test]
 fn gemini() {
     let source = Site::answering(|_| redirect(302, "https://a.test/"));
     let chunk = json!({ "web": { "uri": format!("{}/grounding-api-redirect/X", source.url), "title": "a.test" } });
