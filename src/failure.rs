@@ -99,6 +99,14 @@ impl Failure {
         Self::new(Fault::Usage, message)
     }
 
+    /// What a caught panic of `who` means.
+    pub fn of_panic(who: &str, payload: &(dyn std::any::Any + Send)) -> Self {
+        match crate::platform::exhaustion::cause(payload) {
+            Some(cause) => Self::lasting(cause),
+            None => Self::lasting(format!("{who} crashed, which is a bug in openclaw")),
+        }
+    }
+
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(crate::invocation::pasteable(help));
         self

@@ -19,6 +19,8 @@ mod summary;
 mod web;
 mod worker;
 
+use std::io::ErrorKind;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -28,6 +30,7 @@ use self::driver::{Driver, Temporal};
 use crate::config::Config;
 use crate::failure::{Failure, Result};
 use crate::invocation;
+use crate::platform::exhaustion;
 use crate::web::fetch::pdf;
 
 /// Runs YAML flows that search, read and publish on the web: never twice, never lost.
@@ -104,7 +107,12 @@ pub enum Exit {
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    let exit = start(cli).unwrap_or_else(|failure| output::refuse(&failure.into()));
+    exhaustion::silence_panics();
+    let ended = catch_unwind(AssertUnwindSafe(|| start(cli))).unwrap_or_else(|panic| {
+        let Some(cause) = exhaustion::cause(&*panic) else { resume_unwind(panic) };
+        Err(Failure::lasting(cause))
+    });
+    let exit = ended.unwrap_or_else(|failure| output::refuse(&failure.into()));
     ExitCode::from(exit as u8)
 }
 
@@ -121,7 +129,10 @@ fn start(cli: Cli) -> Result<Exit> {
     if let Some(profile) = config.process_env("OPENCLAW_PROFILE").filter(|name| !name.is_empty()) {
         invocation::set_profile(profile);
     }
-    let runtime = tokio::runtime::Runtime::new().map_err(|error| Failure::lasting(format!("cannot start: {error}")))?;
+    let runtime = tokio::runtime::Runtime::new().map_err(|error| match error.kind() {
+        ErrorKind::WouldBlock | ErrorKind::OutOfMemory => Failure::lasting(exhaustion::NO_THREAD),
+        _ => Failure::lasting(format!("cannot start: {error}")),
+    })?;
     let exit = runtime.block_on(dispatch(cli.command, config));
     // A name lookup that a timeout abandoned must not hold up the exit.
     runtime.shutdown_background();

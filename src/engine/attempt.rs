@@ -76,8 +76,7 @@ impl Attempt {
     }
 
     fn witnessed(&self, performed: std::thread::Result<Result<Output>>) -> Result<Output> {
-        let output =
-            performed.unwrap_or_else(|_| Err(Failure::lasting("the step crashed, which is a bug in openclaw")));
+        let output = performed.unwrap_or_else(|panic| Err(Failure::of_panic("the step", &*panic)));
         if let Some(stand_in) = &self.execution.stand_in {
             let secrets = &self.execution.secrets;
             let json = output.as_ref().map(Output::json);

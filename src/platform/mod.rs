@@ -1,6 +1,7 @@
 //! Everything that depends on the operating system.
 
 pub mod browser;
+pub mod exhaustion;
 pub mod process;
 pub mod systemd;
 
@@ -62,6 +63,11 @@ impl Signals {
 pub fn is_same_file(one: &std::fs::Metadata, other: &std::fs::Metadata) -> bool {
     use std::os::unix::fs::MetadataExt;
     (one.dev(), one.ino()) == (other.dev(), other.ino())
+}
+
+/// Whether the file has hard links.
+pub fn has_other_names(file: &std::fs::Metadata) -> bool {
+    std::os::unix::fs::MetadataExt::nlink(file) > 1
 }
 
 /// Differs whenever a file has been written or replaced, even by one that keeps its size and time.

@@ -57,7 +57,7 @@ impl Writer {
         let thread = std::thread::Builder::new()
             .name("store".into())
             .spawn(move || serve(&db, log, &file, &shared.0, &shared.1));
-        Ok(Self { queue, thread: Some(thread.map_err(|_| stopped())?) })
+        Ok(Self { queue, thread: Some(thread.map_err(|_| Failure::lasting(crate::platform::exhaustion::NO_THREAD))?) })
     }
 
     /// Queues `work`. An SQL error fails the whole transaction; a refusal undoes only this work.
