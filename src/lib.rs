@@ -30,6 +30,7 @@ pub mod server;
 pub mod skills;
 pub mod steps;
 pub mod store;
+pub mod syntax;
 pub mod template;
 pub mod text_file;
 pub mod triggers;

@@ -194,7 +194,7 @@ fn env_block(settings: &Node) -> HashMap<String, String> {
     entries.filter_map(|(name, node)| Some((name.clone(), node.as_str()?.to_owned()))).collect()
 }
 
-fn read_if_present(file: &Path) -> Result<Option<String>> {
+pub fn read_if_present(file: &Path) -> Result<Option<String>> {
     use std::io::ErrorKind::{IsADirectory, NotADirectory, NotFound};
     match text_file::read(file, LARGEST_FILE) {
         Ok(text) => Ok(Some(text)),

@@ -11,10 +11,7 @@ use crate::steps::{Field, Markup, Shape};
 
 /// Converts a value that a template gave whole, so that all text in it is data.
 pub fn conform(value: Json, shape: &Shape, dir: &Path) -> Result<Json> {
-    let all_data = |value| {
-        let text = text(value);
-        Markup { data: std::iter::once(0..text.len()).collect(), text }
-    };
+    let all_data = |value| Markup::data(text(value));
     match (shape, value) {
         (Shape::Any, value) | (Shape::List(_) | Shape::Map(_) | Shape::Nullable(_), value @ Json::Null) => Ok(value),
         (Shape::Nullable(inner), value) => conform(value, inner, dir),

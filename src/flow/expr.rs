@@ -9,7 +9,8 @@ use super::{Source, conform, paths};
 use crate::failure::{Failure, Result};
 use crate::secrets::Secrets;
 use crate::steps::{Markup, Shape};
-use crate::template::{self, Rendered, Scope, Template, Value};
+use crate::syntax;
+use crate::template::{self, Scope, Template, Value};
 use crate::yaml::Span;
 
 /// A template and its place in the file.
@@ -36,7 +37,7 @@ impl Code {
         self.template.evaluate(scope, secrets).map_err(|error| self.failure(error))
     }
 
-    pub fn render(&self, scope: &Scope, secrets: &Secrets) -> Result<Rendered> {
+    pub fn render(&self, scope: &Scope, secrets: &Secrets) -> Result<Markup> {
         self.template.render(scope, secrets).map_err(|error| self.failure(error))
     }
 
@@ -70,10 +71,9 @@ impl Code {
                 return conform::conform(value, shape, &self.source.dir).map_err(|failure| self.blame(failure));
             }
         }
-        let Rendered { text, data } = self.render(scope, secrets)?;
-        let markup = Markup { text, data };
+        let markup = self.render(scope, secrets)?;
         match text_shape {
-            Some(Shape::Url) => Ok(paths::encode_query(&markup).into()),
+            Some(Shape::Url) => syntax::url::fill(&markup).map(Json::from).map_err(|failure| self.blame(failure)),
             Some(Shape::Path) => {
                 let trusted = self.template.leading_path().is_some_and(|path| paths::may_be_absolute(&path.parts));
                 paths::resolve(&markup, trusted, &self.source.dir)

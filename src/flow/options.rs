@@ -48,9 +48,7 @@ impl Compiler<'_> {
     fn scalar(&self, text: &str, shape: &Shape) -> Result<Json, Failure> {
         match shape {
             Shape::Text | Shape::Url | Shape::Markup => Ok(text.into()),
-            Shape::Path => {
-                paths::resolve(&Markup { text: text.into(), data: Vec::new() }, true, &self.source.dir).map(Json::from)
-            }
+            Shape::Path => paths::resolve(&Markup::written(text.into()), true, &self.source.dir).map(Json::from),
             _ if is_template(text) => {
                 Err(Failure::usage("this is read before the run starts, so it cannot be a template"))
             }

@@ -1,28 +1,9 @@
-//! Keeping data in its place inside URLs and file paths.
+//! Keeping data in its place inside file paths.
 
 use std::path::{Component, Path, PathBuf};
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-
 use crate::failure::{Failure, Result};
 use crate::steps::Markup;
-
-const QUERY_VALUE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
-
-/// The URL, with the data after a `?` that the author wrote percent-encoded.
-pub fn encode_query(url: &Markup) -> String {
-    let mut encoded = String::with_capacity(url.text.len());
-    let mut in_query = false;
-    for (piece, is_data) in url.pieces() {
-        if is_data && in_query {
-            encoded.extend(utf8_percent_encode(piece, QUERY_VALUE));
-        } else {
-            in_query |= !is_data && piece.contains('?');
-            encoded.push_str(piece);
-        }
-    }
-    encoded.trim().to_owned()
-}
 
 /// Whether a path that starts with this value may be absolute: the value is the user's own, or the
 /// `path` at which a step saved a file. Anything else may have come from the web.
@@ -40,7 +21,7 @@ pub fn resolve(path: &Markup, may_be_absolute: bool, dir: &Path) -> Result<Strin
     if text.trim().is_empty() {
         return Err(Failure::usage("the path is empty"));
     }
-    for data in path.data.iter().filter(|data| data.start < text.len()) {
+    for data in path.data.iter().map(|slot| &slot.range).filter(|data| data.start < text.len()) {
         if data.start == 0 && may_be_absolute && (Path::new(text).is_absolute() || text.starts_with("~/")) {
             continue;
         }

@@ -196,6 +196,11 @@ impl Approvals {
         self.0.iter().find_map(Rules::ban)
     }
 
+    /// Whether the user has chosen to let any command of a model's run.
+    pub fn trusts_models(&self) -> bool {
+        self.0.iter().all(|rules| rules.levels(Author::Model).0 == Security::Full)
+    }
+
     pub fn judge(&self, command: &Invocation, author: Author) -> Verdict {
         self.0.iter().map(|rules| rules.judge(command, author)).max().unwrap_or(Verdict::Run)
     }

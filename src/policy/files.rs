@@ -1,10 +1,11 @@
-//! The files that hold the rules and the secrets, which no step may read or write.
+//! The files that hold the rules, the secrets and the store, which no step may read or write.
 
 use std::path::{Component, Path, PathBuf};
 
 use super::approvals;
 use crate::config::Config;
 use crate::failure::{Failure, Result};
+use crate::platform::is_same_file;
 
 /// Refuses a path through which a step could rewrite its own policy or read another agent's secrets.
 pub fn guard_settings(config: &Config, path: &Path) -> Result<()> {
@@ -15,8 +16,27 @@ pub fn guard_settings(config: &Config, path: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Refuses the databases that we hold open, under any name. Closing a file drops all of a process's locks on it.
+pub fn guard_store(config: &Config, path: &Path) -> Result<()> {
+    let (real, data) = (real_path(path), real_path(&config.data_dir()));
+    let names = || ["store", "cache"].iter().flat_map(|db| ["", "-wal", "-shm"].map(|end| format!("{db}.db{end}")));
+    let linked = path.metadata().ok().filter(crate::platform::has_other_names);
+    let is_linked_to =
+        |file: &Path| linked.as_ref().is_some_and(|it| file.metadata().is_ok_and(|own| is_same_file(it, &own)));
+    if real.starts_with(data.join("locks"))
+        || names().map(|name| data.join(name)).any(|file| file == real || is_linked_to(&file))
+    {
+        let message =
+            format!("{} belongs to the store, which would lose its locks if a step opened it", path.display());
+        return Err(Failure::usage(message)
+            .help("for a backup, run `sqlite3 store.db '.backup copy.db'` with `exec`, and use the copy"));
+    }
+    Ok(())
+}
+
 pub fn protected(config: &Config) -> impl Iterator<Item = PathBuf> {
-    let in_state = [".env", "agents", "credentials", "flow/plugins"].map(|name| config.state_dir().join(name));
+    let in_state = [".env", "agents", "credentials", "flow/plugins", "flow/model-files", "flow/seal.key"]
+        .map(|name| config.state_dir().join(name));
     let files = config.files().iter().cloned().chain([approvals::file(config)]).chain(in_state);
     files.map(|file| real_path(&file))
 }

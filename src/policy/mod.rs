@@ -6,6 +6,7 @@ pub mod approvals;
 mod approvals_file;
 mod credentials;
 mod files;
+pub mod model_files;
 mod sandbox;
 pub mod script;
 mod senders;
@@ -23,7 +24,7 @@ use agent::Agent;
 use approvals::Approvals;
 
 pub use approvals_file::ApprovalsFile;
-pub use files::{guard_settings, real_path};
+pub use files::{guard_settings, guard_store, real_path};
 pub use sandbox::Sandbox;
 pub use senders::Senders;
 pub use settings::{Access, Elevation};

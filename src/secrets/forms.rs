@@ -9,7 +9,12 @@ const SHORTEST: usize = 3;
 /// The same for an encoded or filtered secret, which matches by chance more easily.
 pub const SHORTEST_DERIVED: usize = 4;
 
-const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+pub const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+/// Servers differ on whether they decode such signs as those of `bot12:ab` and `@name`, which a path may hold.
+#[rustfmt::skip]
+pub const SEGMENT: &AsciiSet = &COMPONENT.remove(b':').remove(b'@').remove(b',').remove(b'+').remove(b'=')
+    .remove(b'!').remove(b'$').remove(b'&').remove(b'\'').remove(b'(').remove(b')').remove(b'*');
+pub const SEGMENTS: &AsciiSet = &SEGMENT.remove(b'/');
 const PATH: &AsciiSet = &COMPONENT.remove(b'/');
 const SCRIPT: &AsciiSet = &COMPONENT.remove(b'!').remove(b'*').remove(b'\'').remove(b'(').remove(b')');
 const URL_PATH: &AsciiSet =
@@ -21,7 +26,7 @@ pub fn of(secret: &str) -> Vec<String> {
         return Vec::new();
     }
     let mut forms = vec![secret.to_owned(), secret.trim().to_owned()];
-    for set in [NON_ALPHANUMERIC, COMPONENT, PATH, SCRIPT, URL_PATH, URL_QUERY] {
+    for set in [NON_ALPHANUMERIC, COMPONENT, PATH, SCRIPT, URL_PATH, URL_QUERY, SEGMENT, SEGMENTS] {
         let encoded = utf8_percent_encode(secret, set).to_string();
         forms.extend([encoded.replace("%20", "+"), with_small_hex(&encoded), encoded]);
     }
@@ -29,6 +34,9 @@ pub fn of(secret: &str) -> Vec<String> {
 
     let json = json_escaped(secret);
     forms.extend([json.replace('/', "\\/"), ascii_only(&json), json_escaped(&json), json]);
+
+    let in_double_quotes = secret.replace('\\', "\\\\").replace('"', "\\\"").replace('$', "\\$").replace('`', "\\`");
+    forms.extend([secret.replace('\'', r"'\''"), in_double_quotes]);
 
     let markup = secret.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     for (double, single) in [("&quot;", "&#39;"), ("&quot;", "&#x27;"), ("&#34;", "&#39;"), ("&quot;", "'")] {
@@ -45,7 +53,7 @@ pub fn of(secret: &str) -> Vec<String> {
     forms
 }
 
-fn json_escaped(text: &str) -> String {
+pub fn json_escaped(text: &str) -> String {
     let quoted = serde_json::Value::from(text).to_string();
     quoted[1..quoted.len() - 1].to_owned()
 }

@@ -1,7 +1,8 @@
 //! What may be shown. A run collects its secrets here, and all that it prints or stores passes through.
 
-mod forms;
+pub mod forms;
 mod seal;
+mod tokens;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -17,6 +18,7 @@ use crate::failure::Failure;
 #[cfg(feature = "temporal")]
 pub use seal::holds_sealed;
 pub use seal::{Seal, shown};
+pub use tokens::SHORTEST_CREDENTIAL;
 
 /// What stands in for a secret in text that people see.
 pub const HIDDEN: &str = "[hidden]";
@@ -38,9 +40,28 @@ impl Secrets {
         if self.0.read().values.contains(value) {
             return;
         }
-        let mut forms = forms::of(value);
+        self.learn(vec![value.to_owned()], forms::of(value));
+    }
+
+    /// Hides the values in `data` whose fields are named like credentials, such as `access_token`.
+    pub fn hide_tokens(&self, data: &str) {
+        /// Past this many, they are a table's column, and their encodings would take many times its room.
+        const MOST_ENCODED: usize = 100;
+        let mut tokens = tokens::find(data);
+        tokens.retain(|token| !self.0.read().values.contains(token));
+        if !tokens.is_empty() {
+            let forms = |(index, token): (usize, &String)| match index < MOST_ENCODED {
+                true => forms::of(token),
+                false => vec![token.clone(), forms::json_escaped(token)],
+            };
+            let forms: HashSet<_> = tokens.iter().enumerate().flat_map(forms).collect();
+            self.learn(tokens, forms.into_iter().collect());
+        }
+    }
+
+    fn learn(&self, values: Vec<String>, mut forms: Vec<String>) {
         let mut known = self.0.write();
-        known.values.insert(value.to_owned());
+        known.values.extend(values);
         if forms.is_empty() {
             return;
         }
@@ -75,6 +96,11 @@ impl Secrets {
 
     pub fn appear_in(&self, text: &str) -> bool {
         self.0.read().levels.iter().any(|(_, searcher)| searcher.is_match(text))
+    }
+
+    /// The secrets in `text`, as they are spelled there.
+    pub fn found_in<'t>(&self, text: &'t str) -> HashSet<&'t str> {
+        self.spans(text).into_iter().map(|span| &text[span]).collect()
     }
 
     /// `text` with every secret replaced by [`HIDDEN`].

@@ -53,6 +53,7 @@ impl Seal {
     pub fn close(&self, value: &impl Serialize, secrets: &Secrets) -> Result<String> {
         let not_json = |error| Failure::lasting(format!("the result cannot be stored: {error}"));
         let text = serde_json::to_string(value).map_err(not_json)?;
+        secrets.hide_tokens(&text);
         // Escaping can disguise a form of a secret that already holds a backslash.
         let may_hold_secret = secrets.appear_in(&text) || (!secrets.is_empty() && text.contains("\\\\"));
         if !may_hold_secret && !text.contains('⟦') {

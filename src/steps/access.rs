@@ -7,7 +7,8 @@ use super::exec::Elevated;
 use super::{Kind, Placement, Prepared, Resources, Shape};
 use crate::config::Config;
 use crate::failure::{Failure, Result};
-use crate::policy::{Policy, Tool, guard_settings};
+use crate::formats::Format;
+use crate::policy::{Policy, Tool, guard_settings, guard_store};
 
 /// A file that a step names, and the tool that using it so amounts to.
 struct FileUse<'a> {
@@ -21,7 +22,16 @@ impl Resources {
     pub fn prepare(&self, kind: &'static Kind, options: Json) -> Result<Box<dyn Prepared>> {
         permit(&*self.policy()?, &self.config, kind, &options)?;
         for file in files_of(kind, &options) {
-            guard_settings(&self.config, &self.dir.join(file.path))?;
+            let path = self.dir.join(file.path);
+            guard_settings(&self.config, &path)?;
+            // SQLite keeps its locks when it opens a file twice itself.
+            let is_database = Format::of(&path) == Format::Sqlite && options["format"].is_null();
+            if !(kind.name == "read" && (is_database || options["format"] == "sqlite")) {
+                guard_store(&self.config, &path)?;
+            }
+            if file.tool == Tool::Read {
+                self.hide_dotenv(&path);
+            }
         }
         kind.prepare(options)
     }

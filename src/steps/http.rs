@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
 use super::web::{self, OneOrMany, Pairs};
-use super::{Context, FilePath, Mistake, Role, Step, Url, is_template};
+use super::{Context, FilePath, Markup, Mistake, Role, Step, Url, is_template};
 use crate::config::Config;
 use crate::failure::{Failure, Result, suggest};
+use crate::syntax::Syntax;
 use crate::web::{Body, Client, Download, Method, Part, Reply, Request, off_thread, parse_url, type_of_file};
 
 const BODIES: [&str; 4] = ["json", "form", "multipart", "body"];
@@ -38,10 +39,10 @@ pub struct Http {
     /// Fields to send as a URL-encoded form.
     form: Option<Pairs>,
     /// Fields to send as a multipart form: text, or `{file: PATH}`.
-    #[schemars(with = "Option<BTreeMap<String, OneOrMany<Content>>>")]
+    #[schemars(with = "Option<BTreeMap<String, OneOrMany<Content<String>>>>")]
     multipart: Option<Map<String, Json>>,
-    /// Text to send as it is, or `{file: PATH}`.
-    body: Option<Content>,
+    /// Text to send, with its values escaped for its `Content-Type`, or `{file: PATH}`.
+    body: Option<Content<Markup>>,
     /// `{bearer: TOKEN}`, or `{username, password}` for Basic authentication.
     auth: Option<Auth>,
     /// Statuses that are fine besides 2xx. A redirect that is listed is not followed.
@@ -52,8 +53,8 @@ pub struct Http {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected text or `{file: PATH}`")]
-enum Content {
-    Text(String),
+enum Content<T> {
+    Text(T),
     File(Upload),
 }
 
@@ -186,7 +187,12 @@ impl Http {
             (Some(json), None, None, None) => request.json(json),
             (None, Some(form), None, None) => request.form(form.iter()),
             (None, None, Some(fields), None) => Request { body: Body::Multipart(parts(fields)?), ..request },
-            (None, None, None, Some(Content::Text(text))) => request.bytes("text/plain; charset=utf-8", text),
+            (None, None, None, Some(Content::Text(text))) => {
+                let declared = request.headers.get(reqwest::header::CONTENT_TYPE).and_then(|it| it.to_str().ok());
+                let syntax = declared.map_or_else(|| Syntax::apparent(&text), Syntax::of_media_type);
+                request
+                    .bytes("text/plain; charset=utf-8", syntax.fill(&text).map_err(|failure| failure.within("`body`"))?)
+            }
             (None, None, None, Some(Content::File(Upload { file, content_type, .. }))) => {
                 let request = match content_type {
                     Some(content_type) => request.header("content-type", &content_type)?,

@@ -6,11 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::credentials::SHORTEST_CREDENTIAL;
 use super::{Context, Mistake, Placement, Resources, Step, Verbosity, is_template};
 use crate::config::Config;
 use crate::failure::{Failure, Result};
 use crate::llm::{self, Conversation, Defaults, Model, Reply, Schema, Thinking, Usage};
+use crate::secrets::SHORTEST_CREDENTIAL;
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 /// How often a model may correct an answer that misses the schema.

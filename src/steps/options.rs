@@ -1,18 +1,19 @@
 //! Types for step options that the compiler treats specially. See [`Shape`](super::Shape).
 
 use std::borrow::Cow;
-use std::ops::Range;
 use std::path::PathBuf;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize};
+
+pub use crate::syntax::Markup;
 
 /// Whether text, as written in a flow, is only known once it is rendered.
 pub fn is_template(text: &str) -> bool {
     text.contains("{{") || text.contains("{%")
 }
 
-/// An address. Values that a template put after a literal `?` arrive percent-encoded.
+/// An address. Values that a template put in it arrive percent-encoded.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Url(pub String);
 
@@ -41,62 +42,6 @@ impl<'de> Deserialize<'de> for Period {
 /// For an option whose null is a value like any other, and differs from leaving it out.
 pub fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<serde_json::Value>, D::Error> {
     serde_json::Value::deserialize(deserializer).map(Some)
-}
-
-/// Text that remembers which parts the author wrote and which are data from a template.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(from = "WrittenMarkup")]
-pub struct Markup {
-    #[serde(rename = "$text")]
-    pub text: String,
-    /// The bytes of `text` that are data, in order.
-    #[serde(rename = "$data")]
-    pub data: Vec<Range<usize>>,
-}
-
-impl Markup {
-    /// Text that is data from end to end.
-    pub fn data(text: String) -> Self {
-        Self { data: std::iter::once(0..text.len()).collect(), text }
-    }
-
-    /// The text in consecutive pieces, each with whether it is data.
-    pub fn pieces(&self) -> impl Iterator<Item = (&str, bool)> {
-        let edges = self.data.iter().flat_map(|range| [range.start, range.end]).chain([self.text.len()]);
-        let mut from = 0;
-        edges.enumerate().filter_map(move |(index, to)| {
-            let piece = self.text.get(std::mem::replace(&mut from, to)..to)?;
-            (!piece.is_empty()).then_some((piece, index % 2 == 1))
-        })
-    }
-
-    /// The text, with each piece of data passed through `escape`.
-    pub fn escaped(&self, escape: impl Fn(&str) -> String) -> String {
-        self.pieces()
-            .map(|(piece, is_data)| if is_data { Cow::Owned(escape(piece)) } else { Cow::Borrowed(piece) })
-            .collect()
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "expected text")]
-enum WrittenMarkup {
-    Plain(String),
-    Rendered {
-        #[serde(rename = "$text")]
-        text: String,
-        #[serde(rename = "$data")]
-        data: Vec<Range<usize>>,
-    },
-}
-
-impl From<WrittenMarkup> for Markup {
-    fn from(written: WrittenMarkup) -> Self {
-        match written {
-            WrittenMarkup::Plain(text) => Self { text, data: Vec::new() },
-            WrittenMarkup::Rendered { text, data } => Self { text, data },
-        }
-    }
 }
 
 macro_rules! shaped {

@@ -27,7 +27,7 @@ pub struct Resources {
     /// The policy of the flow that started this one as a subflow.
     pub outer_policy: Option<Arc<Policy>>,
     policy: OnceLock<Result<Arc<Policy>>>,
-    local_env: HashMap<String, String>,
+    pub(super) local_env: HashMap<String, String>,
     shared: Arc<Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>>,
     cleanups: Arc<Mutex<Vec<BoxFuture<'static, ()>>>>,
 }
@@ -72,11 +72,16 @@ impl Resources {
     }
 
     /// A variable of the agent's own, else from the environment, else `.env` beside the flow, else `<state>/.env`.
+    /// One that is named like a credential is hidden from now on.
     pub fn env(&self, name: &str) -> Option<&str> {
         let own = self.loaded_policy().as_ref().ok().and_then(|policy| policy.secret(name));
         let sources =
             [own, self.config.process_env(name), self.local_env.get(name).map(String::as_str), self.config.env(name)];
-        sources.into_iter().flatten().find(|value| !value.is_empty())
+        sources
+            .into_iter()
+            .flatten()
+            .find(|value| !value.is_empty())
+            .inspect(|value| self.hide_if_credential(name, value))
     }
 
     /// As [`Resources::env`], and the value is hidden from now on.

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 pub enum Shape {
     Any,
     Text,
-    /// Text in which values after a literal `?` are percent-encoded.
+    /// Text in which values are percent-encoded.
     Url,
     /// Text that names a file, relative to the flow.
     Path,

@@ -14,7 +14,8 @@ use crate::failure::{Failure, Result};
 use crate::formats::rows::Rows;
 use crate::formats::table::{Settings, Table};
 use crate::formats::writer::{Change, Writer};
-use crate::formats::{self, Format, blocking, csv, markup, rows, sqlite, yaml};
+use crate::formats::{self, Format, blocking, csv, rows, sqlite, yaml};
+use crate::syntax::Syntax;
 use crate::template::{self, Value};
 
 /// Writes a file, or adds to one. A crash leaves the old content or the new, never a mixture.
@@ -23,7 +24,7 @@ use crate::template::{self, Value};
 pub struct Write {
     /// The file. Missing folders are created.
     path: FilePath,
-    /// The text to write. Values in it are escaped in HTML and XML files, and kept to their cell in CSV.
+    /// The text to write. Values in it are escaped for the file's syntax, or refused.
     content: Option<Markup>,
     /// The value to write in the file's format. A table takes a list of rows, or one row.
     #[serde(default, deserialize_with = "even_null")]
@@ -128,7 +129,7 @@ impl Write {
             Format::Atom => return Ok(Change::Feed { data, key: settings.key, grows, now }),
             Format::Json => format!("{data:#}\n"),
             Format::Yaml => yaml::write(&data)?,
-            _ if settings.key.is_empty() => self.escaped(&Markup::data(lines(&data))),
+            _ if settings.key.is_empty() => self.escaped(&Markup::data(lines(&data)))?,
             _ => {
                 return Err(Failure::usage("`key` needs a file with rows")
                     .help("set `format`, or end the name in .csv or .jsonl"));
@@ -162,17 +163,19 @@ impl Write {
             Format::Csv if content.text.starts_with("[{\"") => {
                 Err(Failure::usage("`content` is a list of rows").help("give it as `data`"))
             }
-            Format::Csv => Ok(csv::render(&content.pieces().collect::<Vec<_>>(), &settings.csv)),
-            Format::Atom => Ok(content.escaped(markup::escape)),
-            _ => Ok(self.escaped(content)),
+            Format::Csv => {
+                let parts = content.parts().into_iter().filter(|part| !part.text.is_empty());
+                Ok(csv::render(&parts.map(|part| (part.text, part.form.is_some())).collect::<Vec<_>>(), &settings.csv))
+            }
+            Format::Json | Format::Jsonl => Syntax::Json.fill_file(content),
+            Format::Yaml => Syntax::Yaml.fill_file(content),
+            Format::Atom => Syntax::Xml.fill_file(content),
+            Format::Text => self.escaped(content),
         }
     }
 
-    fn escaped(&self, content: &Markup) -> String {
-        match formats::extension(&self.path.0).as_str() {
-            "html" | "htm" | "xhtml" | "xml" | "svg" | "rss" | "atom" | "opml" => content.escaped(markup::escape),
-            _ => content.text.clone(),
-        }
+    fn escaped(&self, content: &Markup) -> Result<String> {
+        Syntax::of_file(&self.path.0, content).fill_file(content)
     }
 
     /// `data` with only the fields that `columns` names.

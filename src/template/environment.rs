@@ -7,12 +7,24 @@ use std::sync::LazyLock;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 
+use crate::syntax::Form;
+
 /// One unit is an instruction, or about 64 bytes of text. A digest of 100,000 items needs under half of this.
 const FUEL: u64 = 5_000_000;
 
 thread_local! {
-    /// What the template being rendered has printed that a filter marked as needing no escaping.
-    static SAFE_TEXT: RefCell<HashSet<String>> = RefCell::default();
+    static PRINTED: RefCell<Printed> = RefCell::default();
+}
+
+/// What a template has printed that is more than plain text.
+#[derive(Default)]
+pub struct Printed {
+    /// A filter marked these as safe.
+    pub safe: HashSet<String>,
+    /// These were numbers, lists and the like.
+    pub not_text: HashSet<String>,
+    /// What each value was that printed as nothing. One that is safe leaves nothing, as null does.
+    pub empties: Vec<Form>,
 }
 
 pub fn shared() -> &'static Environment<'static> {
@@ -29,8 +41,13 @@ pub fn shared() -> &'static Environment<'static> {
         environment.set_formatter(|out, state, value| {
             let text = super::print(value)?;
             state.consume_fuel(text.len() as u64 / 64)?;
-            if value.is_safe() {
-                SAFE_TEXT.with_borrow_mut(|safe| safe.insert(text.to_string()));
+            if text.is_empty() {
+                let form = if value.as_str().is_some() && !value.is_safe() { Form::Text } else { Form::Json };
+                PRINTED.with_borrow_mut(|printed| printed.empties.push(form));
+            } else if value.is_safe() {
+                PRINTED.with_borrow_mut(|printed| printed.safe.insert(text.to_string()));
+            } else if value.as_str().is_none() {
+                PRINTED.with_borrow_mut(|printed| printed.not_text.insert(text.to_string()));
             }
             Ok(out.write_str(&text)?)
         });
@@ -47,7 +64,7 @@ pub fn is_global(name: &str) -> bool {
     shared().globals().any(|(global, _)| global == name)
 }
 
-pub fn noting_safe_text<T>(render: impl FnOnce() -> T) -> (T, HashSet<String>) {
+pub fn noting_printed<T>(render: impl FnOnce() -> T) -> (T, Printed) {
     let result = render();
-    (result, SAFE_TEXT.take())
+    (result, PRINTED.take())
 }

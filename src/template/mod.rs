@@ -6,15 +6,16 @@ mod json;
 mod program;
 mod references;
 mod scope;
+mod slots;
 mod values;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use minijinja::{ErrorKind, OutputSpanKind};
 
 use crate::failure::suggest;
 use crate::secrets::Secrets;
+use crate::syntax::{Markup, Slot};
 use program::{Compiled, NAME, Program};
 
 pub use environment::is_global;
@@ -33,12 +34,6 @@ pub struct Error {
     pub help: Option<String>,
     /// The piece of the template to point at.
     pub excerpt: String,
-}
-
-/// Rendered text, and which parts of it are data that the place of use must escape.
-pub struct Rendered {
-    pub text: String,
-    pub data: Vec<Range<usize>>,
 }
 
 pub struct Template {
@@ -130,19 +125,20 @@ impl Template {
         to_json(value).map_err(|error| self.failed(&error, scope))
     }
 
-    pub fn render(&self, scope: &Scope, secrets: &Secrets) -> Result<Rendered, Error> {
+    pub fn render(&self, scope: &Scope, secrets: &Secrets) -> Result<Markup, Error> {
         let (program, [before, after]) = (self.program()?, &self.margins);
         let environment = match &*program {
             Program::Text(environment) => environment,
             Program::Expression(expression) => {
                 let value = self.run(expression, scope, secrets)?;
                 let printed = print(&value).map_err(|error| self.failed(&error, scope))?;
-                let data = (!value.is_safe()).then(|| before.len()..before.len() + printed.len());
-                return Ok(Rendered { text: format!("{before}{printed}{after}"), data: data.into_iter().collect() });
+                let form = slots::form_of(&self.source, &value);
+                let slot = form.map(|form| Slot { range: before.len()..before.len() + printed.len(), form });
+                return Ok(Markup { text: format!("{before}{printed}{after}"), data: slot.into_iter().collect() });
             }
         };
-        let (result, safe) =
-            environment::noting_safe_text(|| environment.get_template(NAME)?.render_with_spans(scope.value()));
+        let (result, noted) =
+            environment::noting_printed(|| environment.get_template(NAME)?.render_with_spans(scope.value()));
         let (text, spans) = result.map_err(|error| self.failed(&error, scope))?;
         if text.len() > LARGEST_OUTPUT {
             let message = format!("the template's output is larger than the limit of {} MiB", LARGEST_OUTPUT >> 20);
@@ -155,9 +151,7 @@ impl Template {
                 secrets.hide_derived(&text[span.output_range()]);
             }
         }
-        let data =
-            printed().map(|span| span.output_range()).filter(|range| !safe.contains(&text[range.clone()])).collect();
-        Ok(Rendered { text, data })
+        Ok(Markup { data: slots::of(&self.source, &text, &spans, noted), text })
     }
 
     fn program(&self) -> Result<Arc<Program>, Error> {

@@ -82,6 +82,10 @@ impl Response {
         } else {
             let _ = tokio::time::timeout(self.refusal_patience, self.read_refusal()).await;
         }
+        // A page only writes about tokens, and is not worth searching.
+        if let Some(data) = str::from_utf8(&self.head.body).ok().filter(|_| !self.head.is_page()) {
+            self.head.secrets.hide_tokens(data);
+        }
         Ok(self.head)
     }
 
@@ -118,6 +122,10 @@ impl Reply {
             detail => format!("{who} answered {}: {detail}", status.trim()),
         };
         outcome::of_status(self.status, &self.headers, self.redirected, message)
+    }
+
+    fn is_page(&self) -> bool {
+        self.media_type() == "text/html" && self.body.trim_ascii_start().starts_with(b"<")
     }
 
     /// What the body says about a refusal: of a page its title, else its text.

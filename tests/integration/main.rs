@@ -32,6 +32,7 @@ mod settings;
 mod skills;
 mod support;
 mod templates;
+mod values;
 mod web;
 mod webhooks;
 mod yaml;

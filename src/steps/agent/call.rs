@@ -9,6 +9,7 @@ use serde_json::{Value as Json, json};
 
 use crate::failure::Result;
 use crate::llm::ToolCall;
+use crate::policy::model_files;
 use crate::secrets::Secrets;
 use crate::steps::{Context, Placement, Role, Step, Verbosity};
 
@@ -81,6 +82,9 @@ impl Step for ToolUse {
             }
             Action::Read(step) | Action::Effect(step) => {
                 let kind = step.as_object().and_then(|step| step.keys().next().cloned()).unwrap_or_default();
+                if let Some(path) = step["write"]["path"].as_str() {
+                    model_files::note(&cx.config, &cx.dir.join(path))?;
+                }
                 match cx.call(&kind, step).await {
                     // An effect that a person resolved as done has no output.
                     Ok(Json::Null) if kind != "read" => "Done.".to_owned(),

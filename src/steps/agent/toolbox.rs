@@ -126,9 +126,7 @@ impl Toolbox {
                 ("write", "path", _) => self.reach.for_writing(text)?.to_string_lossy().into(),
                 (_, "path" | "cwd", _) => self.reach.for_reading(text)?.to_string_lossy().into(),
                 (_, "url", Some(within)) => url_within(text, within)?.as_str().into(),
-                ("notify", "text", _) => {
-                    json!(Markup { text: text.to_owned(), data: std::iter::once(0..text.len()).collect() })
-                }
+                ("notify", "text", _) => json!(Markup::data(text.to_owned())),
                 _ => continue,
             };
         }

@@ -20,7 +20,7 @@ pub use keys::{Press, Type};
 pub use mouse::{Click, Drag, Hover, Scroll};
 pub use page::{Exists, Open, Snapshot, Wait};
 pub use rendered::Paging;
-pub use script::{Evaluate, script_text};
+pub use script::Evaluate;
 pub use visit::Visit;
 
 /// Declares options that name a target: in short, under `target`, or by its parts among the others.

@@ -4,10 +4,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::{Visit, action, aimed, check_target, required, script_text, shown};
+use super::{Visit, action, aimed, check_target, required, shown};
 use crate::browser::{self, Conditions, Format, Load, Location, Presence, SnapshotOptions};
 use crate::failure::{Failure, Result};
 use crate::steps::{Context, Markup, Mistake, Step, Url, is_template};
+use crate::syntax::javascript;
 
 /// Goes to an address, and logs in if the block's `login` says that the page asks for it.
 #[derive(Deserialize, JsonSchema)]
@@ -80,7 +81,7 @@ impl Wait {
             url: self.url.clone(),
             css: self.css.clone(),
             load: self.load,
-            script: self.script.as_ref().map(script_text),
+            script: self.script.as_ref().map(javascript::fill),
         }
     }
 }

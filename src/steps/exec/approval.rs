@@ -6,6 +6,7 @@ use crate::failure::{Failure, Result};
 use crate::policy::Elevation;
 use crate::policy::allowlist::Invocation;
 use crate::policy::approvals::{Author, Verdict};
+use crate::policy::model_files::{self, ModelFile};
 use crate::process::shell;
 use crate::steps::{Context, Verbosity};
 
@@ -20,6 +21,16 @@ pub fn obtain(command: &Invocation, input: Option<&str>, author: Author, level: 
         Elevation::Full if author == Author::Person => approvals.ban().map_or(Verdict::Run, Verdict::Refuse),
         _ => approvals.judge(command, author),
     };
+    let folders = [cx.dir.clone(), command.dir.to_owned()];
+    let written = model_files::at_risk(&cx.config, command, author, &folders);
+    let verdict = match written.is_empty() || approvals.trusts_models() {
+        true => verdict,
+        false => {
+            let paths: Vec<_> = written.iter().map(|file| file.path.to_string_lossy()).collect();
+            let ask = Verdict::Ask(format!("it could run what a model wrote in {}", paths.join(", ")));
+            if matches!(verdict, Verdict::Refuse(_)) { verdict } else { ask }
+        }
+    };
     let is_overdue = || cx.first_started.is_some_and(|asked| cx.clock.now().duration_since(asked) >= PATIENCE);
     match verdict {
         Verdict::Run => Ok(()),
@@ -27,7 +38,11 @@ pub fn obtain(command: &Invocation, input: Option<&str>, author: Author, level: 
             cx.log(Verbosity::Always, "nobody answered, and `askFallback` lets the command run");
             Ok(())
         }
-        Verdict::Ask(reason) | Verdict::AskForAWhile(reason) => cx.ask(question(command, input, level, &reason)),
+        Verdict::Ask(reason) | Verdict::AskForAWhile(reason) => {
+            cx.ask(question(command, input, level, &reason))?;
+            written.iter().for_each(ModelFile::adopt);
+            Ok(())
+        }
         Verdict::Refuse(reason) => Err(Failure::usage(format!("the command is denied by exec approvals: {reason}"))
             .help("`openclaw approvals get` shows the rules, and `openclaw approvals allowlist add` lists a program")),
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use tokio::process::Command;
 
-use super::{Context, FilePath, Mistake, Placement, Role, Step, Verbosity, is_template};
+use super::{Context, FilePath, Markup, Mistake, Placement, Role, Step, Verbosity, is_template};
 use crate::config::Config;
 use crate::failure::{Failure, Result};
 use crate::platform::process::{SHELL, fatal_signal, relayed_signal};
@@ -18,6 +18,7 @@ use crate::policy::Elevation;
 use crate::policy::allowlist::Invocation;
 use crate::policy::approvals::Author;
 use crate::process::{Finished, Supervisor, keep_basic_env, shell};
+use crate::syntax::command;
 
 /// Runs a program or a shell script. It fails unless the exit code is 0.
 #[derive(Deserialize, JsonSchema)]
@@ -48,13 +49,13 @@ pub(super) enum Elevated {
 #[serde(untagged, expecting = "`run` must be a script, or a list of a program and its arguments")]
 enum Run {
     Script(String),
-    Argv(Vec<String>),
+    Argv(Vec<Markup>),
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged)]
 enum Input {
-    Text(String),
+    Text(Markup),
     List(Vec<Json>),
     Map(serde_json::Map<String, Json>),
 }
@@ -94,16 +95,12 @@ impl Step for Exec {
             Json::String(script) => takes_data(script),
             Json::Array(argv) => {
                 let argv: Vec<_> = argv.iter().map(|word| word.as_str().unwrap_or_default()).collect();
-                let piped = written["stdin"].as_str().filter(|_| shell::runs_its_input(&argv));
-                shell::scripts_in(&argv).chain(piped).any(takes_data)
+                command::scripts(&argv, written["stdin"].as_str()).into_iter().any(takes_data)
             }
             _ => false,
         };
         if has_template {
-            return Err(Mistake::new("run", "a template inside a shell script would let data run as commands").help(
-                "pass the value in `env`, as in `env: {TITLE: \"{{ item.title }}\"}`, and write \"$TITLE\" in the script;\n\
-                 or use the argv form, a list that no shell sees: `run: [echo, \"{{ item.title }}\"]`",
-            ));
+            return Err(Mistake { option: "run", failure: command::template_in_script() });
         }
         Ok(())
     }
@@ -115,7 +112,7 @@ impl Step for Exec {
 
     fn describe(&self) -> String {
         match &self.run {
-            Run::Argv(argv) => shell::join(argv),
+            Run::Argv(argv) => shell::join(&argv.iter().map(|word| &word.text).collect::<Vec<_>>()),
             Run::Script(script) => match script.trim().split_once('\n') {
                 Some((first, _)) => format!("{first} …"),
                 None => script.trim().to_owned(),
@@ -161,8 +158,8 @@ const NOTHING_TO_RUN: &str = "`run` names no command";
 
 impl Exec {
     async fn execute(mut self, author: Author, cx: &Context) -> Result<Output> {
-        let input = self.stdin.take().map(Input::into_text);
-        let argv = self.run.argv();
+        let (words, input) = command::fill(&self.run.argv(), self.stdin.take().map(Input::into_text).as_ref())?;
+        let argv: Vec<_> = words.iter().map(String::as_str).collect();
         let (program, arguments) = argv.split_first().ok_or_else(|| Failure::usage(NOTHING_TO_RUN))?;
         if let Some(name) = self.env.keys().find(|name| name.is_empty() || name.contains('=')) {
             return Err(Failure::usage(format!("`{name}` cannot be the name of a variable in `env`")));
@@ -177,6 +174,7 @@ impl Exec {
         };
         let invocation = Invocation { argv: &argv, env: &self.env, dir: &dir };
         approval::obtain(&invocation, input.as_deref(), author, elevation, cx)?;
+        cx.hide_dotenvs_in(&invocation);
         let mut command = match &sandbox {
             Some(sandbox) => sandbox.command(&cx.config, &argv, &self.env, &dir)?,
             None => {
@@ -194,8 +192,10 @@ impl Exec {
         let supervisor = cx.shared(|| Ok(Supervisor::default()))?;
         cx.commit().await?;
         let finished = supervisor.run(&mut command, input.as_deref().map(str::as_bytes)).await?;
+        cx.hide_printed(&finished.stdout);
+        cx.hide_printed(&finished.stderr);
         if !finished.status.success() {
-            let is_wrapped = sandbox.is_some() || shell::scripts_in(&argv).next().is_some();
+            let is_wrapped = sandbox.is_some() || !command::scripts(&argv, None).is_empty();
             return Err(self.run.failure(&finished, is_wrapped, cx));
         }
         let json = serde_json::from_str(&finished.stdout).unwrap_or_default();
@@ -214,10 +214,10 @@ impl Elevated {
 }
 
 impl Run {
-    fn argv(&self) -> Vec<&str> {
+    fn argv(&self) -> Vec<Markup> {
         match self {
-            Self::Script(script) => vec![SHELL, "-c", script],
-            Self::Argv(argv) => argv.iter().map(String::as_str).collect(),
+            Self::Script(script) => [SHELL, "-c", script].map(|word| Markup::written(word.into())).into(),
+            Self::Argv(argv) => argv.clone(),
         }
     }
 
@@ -225,7 +225,7 @@ impl Run {
     fn failure(&self, finished: &Finished, is_wrapped: bool, cx: &Context) -> Failure {
         let subject = match self {
             Self::Script(_) => "the script".to_owned(),
-            Self::Argv(argv) => format!("`{}`", argv[0]),
+            Self::Argv(argv) => format!("`{}`", argv[0].text),
         };
         let said = if finished.stderr.trim().is_empty() { &finished.stdout } else { &finished.stderr };
         // Masked first, since the cut could leave the end of a secret that is no longer recognised.
@@ -242,11 +242,11 @@ impl Run {
 }
 
 impl Input {
-    fn into_text(self) -> String {
+    fn into_text(self) -> Markup {
         match self {
             Self::Text(text) => text,
-            Self::List(items) => format!("{}\n", Json::from(items)),
-            Self::Map(fields) => format!("{}\n", Json::from(fields)),
+            Self::List(items) => Markup::written(format!("{}\n", Json::from(items))),
+            Self::Map(fields) => Markup::written(format!("{}\n", Json::from(fields))),
         }
     }
 }

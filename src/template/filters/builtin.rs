@@ -57,7 +57,10 @@ pub const FILTERS: &[Filter] = &[
     Filter::builtin("replace(old, new)", "Replaces each `old`."),
     Filter::builtin("reverse", "In reverse order."),
     Filter::builtin("round(precision=0)", "Rounds a number."),
-    Filter::builtin("safe", "Exempts text from escaping in URLs, files and messages. Use it only on text you trust."),
+    Filter::builtin(
+        "safe",
+        "Exempts text from escaping in URLs, bodies, files and messages. Use it only on text you trust.",
+    ),
     Filter::builtin("select(test)", "The elements that pass a test."),
     Filter::builtin("selectattr(attribute, test)", "The elements whose field passes a test."),
     Filter::builtin("slice(count, fill_with)", "A list in `count` lists."),

@@ -1,8 +1,8 @@
 //! What is decided without a browser.
 
 use openclaw::browser::{Chord, Request, Target, url_matches};
-use openclaw::steps::browser::script_text;
 use openclaw::steps::{self, Markup, Role};
+use openclaw::syntax::{Form, Slot, Syntax};
 use serde_json::json;
 
 use crate::support::Project;
@@ -61,7 +61,8 @@ fn any_text_is_a_value_in_a_script_and_no_text_breaks_a_parser() {
     let letters: Vec<char> = "'\"`\\${}()+/*\nef1@ 雨😀".chars().collect();
     for _ in 0..500 {
         let data: String = (0..random.usize(1..9)).map(|_| letters[random.usize(..letters.len())]).collect();
-        let script = script_text(&Markup { text: format!("\"{data}\""), data: vec![1..1 + data.len(); 1] });
+        let slot = Slot { range: 1..1 + data.len(), form: Form::Text };
+        let script = Syntax::JavaScript.fill(&Markup { text: format!("\"{data}\""), data: vec![slot] }).unwrap();
         assert_eq!(serde_json::from_str::<String>(&script).unwrap(), data);
         assert!(!script.contains(['\'', '`', '(', '$']));
         let _ = (data.parse::<Chord>(), Target::from_ref_or_label(&data));

@@ -1,0 +1,85 @@
+//! Credentials that data declares as such, by the name of their field.
+
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
+use memchr::memchr2;
+
+/// Anything shorter is likely a word or a number, which must not be blotted out of other text.
+pub const SHORTEST_CREDENTIAL: usize = 8;
+const LONGEST_NAME: usize = 64;
+
+const ENDINGS: [&str; 10] =
+    ["token", "secret", "password", "passwd", "jwt", "apikey", "accesskey", "secretkey", "privatekey", "sessionkey"];
+/// A token that only marks a place in a list.
+const PAGING: [&str; 8] = ["page", "paging", "pagination", "next", "cursor", "continuation", "sync", "delta"];
+
+/// A part of each ending, in the ways that names are spelled. Most text has none, and is passed over quickly.
+static HINTS: LazyLock<AhoCorasick> = LazyLock::new(|| {
+    let hints = ["oken", "OKEN", "ecret", "ECRET", "assw", "ASSW", "jwt", "Jwt", "JWT", "key", "Key", "KEY"];
+    AhoCorasick::new(hints).expect("a few words fit a searcher")
+});
+
+/// The credentials in JSON, XML, a form or lines of `NAME=value`. Prose that quotes one is not searched.
+pub fn find(text: &str) -> Vec<String> {
+    let start = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+    let field: fn(&str, &str) -> Option<String> = match start.as_bytes() {
+        [b'{' | b'[', ..] => json_field,
+        [b'<', ..] => xml_element,
+        _ => assignment,
+    };
+    let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);
+    let named_at = |hint: aho_corasick::Match| {
+        let before = text.as_bytes()[..hint.start()].iter().rev().take(LONGEST_NAME).take_while(|it| is_in_name(it));
+        let after = text.as_bytes()[hint.end()..].iter().take(LONGEST_NAME).take_while(|it| is_in_name(it));
+        let (from, to) = (hint.start() - before.count(), hint.end() + after.count());
+        let (before, name, after) = (&text[..from], &text[from..to], &text[to..]);
+        let value = field(before, after).or_else(|| url_parameter(before, name, after))?;
+        is_credential(name, &value).then_some(value)
+    };
+    HINTS.find_iter(text).filter_map(named_at).collect()
+}
+
+fn is_credential(name: &str, value: &str) -> bool {
+    let name = name.replace(['_', '-'], "").to_lowercase();
+    // A form's complaint about the field is no credential, and a `token` may as well be a word or a coin.
+    let is_words = || {
+        !value.contains(|c: char| c.is_ascii_digit())
+            && (value.contains(' ') || (name == "token" && value.len() < 16 && value.chars().all(char::is_alphabetic)))
+    };
+    ENDINGS.iter().any(|ending| name.ends_with(ending))
+        && !name.strip_suffix("token").is_some_and(|kind| PAGING.iter().any(|paging| kind.ends_with(paging)))
+        && value.len() >= SHORTEST_CREDENTIAL
+        && !is_words()
+}
+
+/// Inside a string, a quote has a backslash before it, so the text of a page holds no field.
+fn json_field(before: &str, after: &str) -> Option<String> {
+    before.strip_suffix('"')?;
+    let value = after.strip_prefix('"')?.trim_start().strip_prefix(':')?.trim_start();
+    value.starts_with('"').then(|| serde_json::Deserializer::from_str(value).into_iter().next()?.ok())?
+}
+
+fn xml_element(before: &str, after: &str) -> Option<String> {
+    let value = after.strip_prefix('>').filter(|_| before.ends_with(['<', ':']))?;
+    Some(value.split_once("</")?.0.trim().to_owned()).filter(|value| !value.contains(['<', '\n']))
+}
+
+/// Only OAuth's own names count here. A link with another token, such as a podcast's, is there to be passed on.
+fn url_parameter(before: &str, name: &str, after: &str) -> Option<String> {
+    let is_oauth = ["access_token", "refresh_token", "id_token", "client_secret"].contains(&name);
+    let value = after.strip_prefix('=').filter(|_| is_oauth && before.ends_with(['?', '&', '#']))?;
+    value.split(|c: char| !c.is_ascii_alphanumeric() && !"-._~+/=%".contains(c)).next().map(str::to_owned)
+}
+
+fn assignment(before: &str, after: &str) -> Option<String> {
+    let value = after.strip_prefix('=')?;
+    let line = &value[..memchr2(b'\n', b'\r', value.as_bytes()).unwrap_or(value.len())];
+    let is_form = before.len() < 4096 && !before.contains([' ', '\n', '?']) && !line.contains([' ', '"', '\'']);
+    if is_form && (before.is_empty() || before.ends_with('&')) {
+        let value = line.split('&').next()?;
+        return Some(percent_encoding::percent_decode_str(value).decode_utf8_lossy().into_owned());
+    }
+    let before = before.strip_suffix("export ").unwrap_or(before);
+    (before.is_empty() || before.ends_with('\n')).then(|| line.trim().trim_matches(['"', '\'']).to_owned())
+}
