@@ -34,13 +34,13 @@ pub fn decode(base64: &Json) -> Result<Vec<u8>> {
 }
 
 impl Tab {
-    /// Saves a picture, in the format that the file's extension names.
-    pub async fn screenshot(&self, path: &Path, area: Area<'_>) -> Result<()> {
+    /// Saves a picture, in the format that the file's extension names. Passwords and secrets are covered in it.
+    pub async fn screenshot(&self, path: &Path, area: Area<'_>, secrets: &Secrets) -> Result<()> {
         self.prepare().await?;
-        save(path, &self.picture(path, area).await?)
+        save(path, &self.picture(path, area, secrets).await?)
     }
 
-    async fn picture(&self, path: &Path, area: Area<'_>) -> Result<Vec<u8>> {
+    async fn picture(&self, path: &Path, area: Area<'_>, secrets: &Secrets) -> Result<Vec<u8>> {
         let format = match path.extension().map(|it| it.to_string_lossy().to_lowercase()).as_deref() {
             Some("jpg" | "jpeg") => "jpeg",
             Some("webp") => "webp",
@@ -51,12 +51,22 @@ impl Tab {
             request["clip"] = json!({ "x": x, "y": y, "width": width, "height": height, "scale": 1 });
             request["captureBeyondViewport"] = true.into();
         }
-        let veil =
-            async |on: bool| self.call_each::<IgnoredAny>(self.worlds(&self.page()?.id), "veil", json!([on])).await;
-        veil(true).await?;
+        self.veil(secrets).await?;
         let reply = self.send("Page.captureScreenshot", request).await;
-        veil(false).await?;
+        self.call_each::<IgnoredAny>(self.worlds(&self.page()?.id), "veil", json!([null])).await?;
         decode(&reply?["data"])
+    }
+
+    /// Each frame is told only of the secrets that it already shows.
+    async fn veil(&self, secrets: &Secrets) -> Result<()> {
+        let worlds = self.worlds(&self.page()?.id);
+        if secrets.is_empty() {
+            return self.call_each::<IgnoredAny>(worlds, "veil", json!([[]])).await.map(drop);
+        }
+        for (world, text) in self.call_each::<String>(worlds, "drawnText", json!([])).await? {
+            self.call::<IgnoredAny>(&world, "veil", json!([secrets.found_in(&text)])).await?;
+        }
+        Ok(())
     }
 
     async fn clip(&self, area: Area<'_>) -> Result<Option<[f64; 4]>> {
@@ -110,7 +120,7 @@ impl Tab {
                 failure.message += &format!("\nthe page says: {alert}");
             }
             let picture = unused_name(folder, "failure", "png")?;
-            save(&picture, &self.picture(&picture, Area::Window).await?)?;
+            save(&picture, &self.picture(&picture, Area::Window, secrets).await?)?;
             failure.files.push(picture.clone());
             let snapshot = self.snapshot_as_is(&SnapshotOptions::default(), false).await?;
             let text = format!("{}\n{}\n\n{}", snapshot.title, snapshot.url, snapshot.text);

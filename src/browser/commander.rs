@@ -198,7 +198,7 @@ impl Commander {
         }
         let target = ref_or_css(picture.r#ref, picture.element);
         let whole = if picture.full_page { Area::FullPage } else { Area::Window };
-        let taken = tab.screenshot(&path, target.as_ref().map_or(whole, Area::Element)).await;
+        let taken = tab.screenshot(&path, target.as_ref().map_or(whole, Area::Element), &self.secrets).await;
         tab.label(&[]).await?;
         taken.map(|()| path)
     }

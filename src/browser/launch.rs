@@ -11,6 +11,7 @@ use tokio::process::{Child, Command};
 
 use super::cdp::{BROWSER, Cdp};
 use super::profile::{Profile, cannot};
+use super::traces;
 use crate::config::Config;
 use crate::failure::{Failure, Result};
 use crate::platform::browser as platform;
@@ -147,6 +148,7 @@ pub struct Launch {
 pub struct Process {
     child: Child,
     log: PathBuf,
+    profile: Profile,
     _lock: ProfileLock,
 }
 
@@ -163,13 +165,15 @@ impl Process {
             check_display(config)?;
         }
         launch.cdp_port.map_or(Ok(()), check_port)?;
+        // The last browser may have been killed.
+        traces::erase(profile);
         let log = profile.dir.join("browser.log");
         let output = File::create(&log).map_err(|error| cannot("create", &log, error))?;
         let mut command = Command::new(&program);
         command.args(flags(profile, launch, relay_port)).stdin(Stdio::null()).stdout(Stdio::null()).stderr(output);
         let spawned = platform::spawn_with_pipe(&mut command, &lock.0);
         let (child, pipe) = spawned.map_err(|error| cannot("start", &program, error).help(INSTALL))?;
-        Ok((Self { child, log, _lock: lock }, Cdp::over_pipe(pipe)))
+        Ok((Self { child, log, profile: profile.clone(), _lock: lock }, Cdp::over_pipe(pipe)))
     }
 
     /// Waits for the browser's first answer.
@@ -203,6 +207,7 @@ impl Process {
             platform::kill_group(&self.child);
             let _ = self.child.wait().await;
         }
+        traces::erase(&self.profile);
     }
 
     fn failure(&self, what: &str) -> Failure {

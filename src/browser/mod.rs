@@ -31,6 +31,7 @@ mod state;
 mod tab;
 mod tab_list;
 mod target;
+mod traces;
 mod traffic;
 mod wait;
 

@@ -21,6 +21,7 @@ pub static SOURCE: LazyLock<String> = LazyLock::new(|| {
         include_str!("script/aim.js"),
         include_str!("script/fields.js"),
         include_str!("script/record.js"),
+        include_str!("script/veil.js"),
         include_str!("script/main.js"),
     ];
     let lines = modules.iter().flat_map(|module| module.lines()).filter(|line| !line.starts_with("import "));

@@ -1,13 +1,14 @@
 // What the Rust side calls. This runs in a world of its own, which the page can neither see nor change.
 
 import { aim, expectInput, inputMissed, installGuard, throughFrame } from './aim.js';
-import { describe, isEnabled, isPassword, labelsOf, looksClickable, namesOf, treatAsPassword } from './aria.js';
+import { describe, isEnabled, labelsOf, looksClickable, namesOf, treatAsPassword } from './aria.js';
 import { closest, elementsIn, floats, focusedElement, is, isVisible, textOf, tidy } from './dom.js';
 import { nextChange, nextFrame, nextTask } from './dom.js';
 import { fieldOf, fileInputOf, focusForTyping, mismatch, planFill, receiverOf } from './fields.js';
 import { RANK, find, isControl, nearest } from './find.js';
 import { record } from './record.js';
 import { elementByRef, numberOf, snapshot } from './snapshot.js';
+import { drawnText, veil } from './veil.js';
 
 /**
  * @typedef {import('./find.js').Target} Target
@@ -68,14 +69,6 @@ function unwrapper() {
     open.push(tag.includes('shadowrootmode'));
     return open.at(-1) ? '' : tag;
   };
-}
-
-/** Hides passwords from the camera, or shows them again. @param {boolean} hidden */
-function veil(hidden) {
-  for (const field of elementsIn(document).filter((it) => is(it, 'input:not([type=password]), textarea'))) {
-    if (field instanceof HTMLElement && isPassword(field))
-      field.style.setProperty('-webkit-text-security', hidden ? 'disc' : '');
-  }
 }
 
 const api = {
@@ -259,6 +252,7 @@ const api = {
   nextTask,
   numberOf,
   throughFrame,
+  drawnText,
   veil,
 };
 

@@ -91,7 +91,7 @@ impl Step for Download {
     }
 }
 
-/// Saves a picture of the page. Passwords are blanked out in it.
+/// Saves a picture of the page. Passwords and secrets are blanked out in it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Screenshot {
@@ -114,7 +114,7 @@ impl Step for Screenshot {
         let path = self.path.map_or_else(|| unused_name(&cx.files_dir, "page", "png"), |path| Ok(path.0))?;
         let whole = if self.full_page { Area::FullPage } else { Area::Window };
         let area = self.target.as_ref().map_or(whole, Area::Element);
-        visit.look(cx, || visit.tab.screenshot(&path, area)).await?;
+        visit.look(cx, || visit.tab.screenshot(&path, area, &cx.secrets)).await?;
         Ok(Saved { path })
     }
 }

@@ -11,6 +11,7 @@ mod profiles;
 mod reading;
 mod recording;
 mod rules;
+mod secrets;
 
 use std::path::Path;
 use std::process::Command;
