@@ -78,7 +78,7 @@ impl Allowlist {
             return Some(format!("`env` sets {name}, which changes what programs run"));
         }
         match command.argv {
-            [SHELL | "sh", "-c", text] => match script::commands(text) {
+            [SHELL | "sh", "-c" | "-ec", text] => match script::commands(text) {
                 Ok(parts) => parts.iter().find_map(|words| self.miss_of(words, command.dir)),
                 Err(cause) => Some(cause),
             },

@@ -16,7 +16,7 @@ fn sandboxed(access: &str, more: &str, step: &str) -> Project {
 
 #[test]
 fn the_workspace_is_as_open_as_the_setting_says() {
-    let step = "exec: 'cat note; touch made; touch ../escaped; cat ../flow.yaml /etc/shadow; true'";
+    let step = "exec: 'set +e; cat note; touch made; touch ../escaped; cat ../flow.yaml /etc/shadow; true'";
     for (access, said, writes) in [("none", "", false), ("ro", "inside", false), ("rw", "inside", true)] {
         let project = sandboxed(access, "", step);
         assert_eq!(project.outputs()["said"], said);

@@ -51,7 +51,7 @@ pub fn obtain(command: &Invocation, input: Option<&str>, author: Author, level: 
 /// Shows everything that decides what the command does.
 fn question(command: &Invocation, input: Option<&str>, level: Elevation, reason: &str) -> String {
     let text = match command.argv {
-        [_, "-c", script] if command.argv[0] == crate::platform::process::SHELL => script.trim_end().to_owned(),
+        [_, "-ec", script] if command.argv[0] == crate::platform::process::SHELL => script.trim_end().to_owned(),
         argv => shell::join(argv),
     };
     let mut lines = vec![format!("this command needs approval: {reason}"), text];

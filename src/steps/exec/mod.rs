@@ -24,8 +24,8 @@ use crate::syntax::command;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Exec {
-    /// A list is a program and its arguments, which no shell sees. Text is a script for `sh`, and
-    /// may hold no template: pass values to it in `env`.
+    /// A list is a program and its arguments, which no shell sees. Text is a script for `sh`, which
+    /// stops at the first command that fails, and may hold no template: pass values to it in `env`.
     run: Run,
     /// Variables to add to the environment.
     #[serde(default)]
@@ -216,7 +216,7 @@ impl Elevated {
 impl Run {
     fn argv(&self) -> Vec<Markup> {
         match self {
-            Self::Script(script) => [SHELL, "-c", script].map(|word| Markup::written(word.into())).into(),
+            Self::Script(script) => [SHELL, "-ec", script].map(|word| Markup::written(word.into())).into(),
             Self::Argv(argv) => argv.clone(),
         }
     }

@@ -85,3 +85,11 @@ outputs: { words: "{{ steps.words.stdout }}", input: "{{ steps.input.json }}" }
     let words = r#"{"t": "a\" b?"}|https://a.test/a%22%20b%3F/x|t: a" b?|"#;
     assert_eq!(project.outputs(), json!({ "words": words, "input": ["a\" b?"] }));
 }
+
+#[test]
+fn a_script_stops_at_its_first_failure() {
+    let project = Project::with_flow("steps: [{exec: 'cat missing; touch went-on'}]");
+    assert_ne!(project.run().says("missing").code, Some(0));
+    assert!(!project.path("went-on").exists());
+    Project::with_flow("steps: [{exec: 'set +e; cat missing; true'}]").run().exits(0);
+}
