@@ -18,6 +18,7 @@ pub mod flow;
 pub mod formats;
 pub mod graph;
 mod invocation;
+mod json;
 pub mod llm;
 pub mod mcp;
 pub mod notify;

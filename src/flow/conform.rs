@@ -56,7 +56,13 @@ pub fn scalar(written: &str, shape: &Shape) -> Result<Json> {
     let number = || trimmed.parse::<f64>().ok().filter(|number| number.is_finite());
     let value = match shape {
         Shape::Integer => trimmed.strip_suffix(".0").unwrap_or(trimmed).parse::<i64>().ok().map(Json::from),
-        Shape::Number => trimmed.parse::<i64>().ok().map(Json::from).or_else(|| number().map(Json::from)),
+        Shape::Number if crate::json::is_long_whole_number(trimmed) => {
+            return Err(Failure::usage(format!("`{trimmed}` has too many digits for a number")).help("make it text"));
+        }
+        Shape::Number => {
+            let whole = trimmed.parse::<i64>().map(Json::from).or_else(|_| trimmed.parse::<u64>().map(Json::from));
+            whole.ok().or_else(|| number().map(Json::from))
+        }
         Shape::Boolean | Shape::Condition => match trimmed.to_lowercase().as_str() {
             "true" | "yes" | "on" | "1" => Some(true.into()),
             "false" | "no" | "off" | "0" => Some(false.into()),

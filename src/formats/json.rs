@@ -12,8 +12,10 @@ use super::rows::Sink;
 use super::table::{Document, Layout, Visit};
 use super::{failure, line_at, newline_of};
 use crate::failure::{Failure, Result};
+use crate::json::with_long_numbers_quoted;
 
 pub fn read(text: &str) -> Result<Json> {
+    let text = &with_long_numbers_quoted(text);
     serde_json::from_str(text).map_err(|error| explain(text, &error))
 }
 
@@ -61,6 +63,7 @@ pub fn read_list(text: &str, sink: Sink) -> Result<()> {
             Ok(())
         }
     }
+    let text = &with_long_numbers_quoted(text);
     let mut parser = serde_json::Deserializer::from_str(text);
     parser.deserialize_seq(Elements(sink)).and_then(|()| parser.end()).map_err(|error| explain(text, &error))
 }
@@ -75,6 +78,7 @@ pub fn open_lines(text: &str, visit: Visit) -> Result<(Box<dyn Layout>, usize)> 
     let newline = newline_of(text);
     for line in text.split(if newline == "\r" { '\r' } else { '\n' }).map(str::trim).filter(|line| !line.is_empty()) {
         let span = span_in(text, line);
+        let line = &with_long_numbers_quoted(line);
         let row = serde_json::from_str(line).map_err(|error| {
             let cause = error.to_string().replace("line 1 column", "column");
             let usually = "each line must hold one whole value; for one value over many lines, set `format: json`";

@@ -53,7 +53,7 @@ fn with_tool_calls(message: &Json, model: &ModelIden) -> Option<MessageContent> 
     parts.extend(message["content"].as_str().filter(|text| !text.is_empty()).map(ContentPart::from_text));
     for call in message["tool_calls"].as_array()? {
         let fn_arguments = match &call["function"]["arguments"] {
-            Json::String(text) if !text.trim().is_empty() => serde_json::from_str(text).ok()?,
+            Json::String(text) if !text.trim().is_empty() => crate::json::parse(text).ok()?,
             Json::String(_) | Json::Null => json!({}),
             arguments => arguments.clone(),
         };

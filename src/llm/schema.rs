@@ -25,11 +25,13 @@ impl Schema {
 
     /// The value in a model's answer, which may have put it in a code fence or between sentences.
     pub fn read(&self, answer: &str) -> Result<Json, String> {
-        let value = match serde_json::from_str(answer) {
-            Ok(value) => value,
+        let (text, value) = match serde_json::from_str(answer) {
+            Ok(value) => (answer, value),
             Err(error) => embedded(answer).ok_or_else(|| format!("it is not one JSON value: {error}"))?,
         };
-        self.check(&value).map(|()| value)
+        // A long number is checked as the number that the model wrote, and only then becomes text.
+        self.check(&value)?;
+        crate::json::parse(text).map_err(|error| error.to_string())
     }
 }
 
@@ -45,16 +47,18 @@ fn located(path: &impl ToString, error: &impl ToString) -> String {
 }
 
 /// The only fenced block, else the only object or list in the text. With several, any choice is a guess.
-fn embedded(text: &str) -> Option<Json> {
+fn embedded(text: &str) -> Option<(&str, Json)> {
     if let [_, block, _] = text.split("```").collect::<Vec<_>>()[..]
-        && let Ok(value) = serde_json::from_str(block.strip_prefix("json").unwrap_or(block))
+        && let block = block.strip_prefix("json").unwrap_or(block)
+        && let Ok(value) = serde_json::from_str(block)
     {
-        return Some(value);
+        return Some((block, value));
     }
     let rest = &text[text.find(['{', '['])?..];
     let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Json>();
     let value = values.next()?.ok()?;
-    (!rest[values.byte_offset()..].contains(['{', '[', '}', ']'])).then_some(value)
+    let (written, after) = rest.split_at(values.byte_offset());
+    (!after.contains(['{', '[', '}', ']'])).then_some((written, value))
 }
 
 /// Whether providers' strict modes would leave the meaning of `schema` as it is. They take only an

@@ -176,7 +176,9 @@ impl Connection {
         };
         let texts: Vec<_> = result.content.iter().filter_map(|part| Some(part.as_text()?.text.as_str())).collect();
         let text = texts.join("\n");
-        let json = result.structured_content.or_else(|| serde_json::from_str(&text).ok()).unwrap_or_default();
+        // The library has rounded the long numbers of the structured copy, so the text is read where it says the same.
+        let structured = result.structured_content.filter(|it| serde_json::from_str(&text).ok().as_ref() != Some(it));
+        let json = structured.or_else(|| crate::json::parse(&text).ok()).unwrap_or_default();
         if result.is_error == Some(true) {
             let cause = if text.is_empty() && !json.is_null() { json.to_string() } else { text };
             let mut failure = Failure::lasting(format!("`{}` failed: {cause}", tool.name));

@@ -127,7 +127,7 @@ fn trigger_data(uri: &Uri, headers: &HeaderMap, body: &[u8]) -> Answer<Map<Strin
 /// Unless it is told otherwise, GitHub sends its JSON as the one field of a form.
 fn github_payload(headers: &HeaderMap, body: &Json) -> Option<Json> {
     let form = body.as_object().filter(|form| form.len() == 1 && headers.contains_key("x-github-event"))?;
-    serde_json::from_str(form.get("payload")?.as_str()?).ok()
+    crate::json::parse(form.get("payload")?.as_str()?).ok()
 }
 
 /// JSON and forms become values, and anything else stays text.
@@ -155,7 +155,7 @@ fn parse_body(headers: &HeaderMap, body: &[u8]) -> Answer<Json> {
     // `curl -d` calls its JSON a form.
     let is_declared = media.contains("json") && !media.contains("ndjson");
     if is_declared || body.trim_start().starts_with(['{', '[']) {
-        match serde_json::from_str(&body) {
+        match crate::json::parse(&body) {
             Ok(value) => return Ok(value),
             Err(error) if is_declared => {
                 return Err(Refusal(StatusCode::BAD_REQUEST, format!("the body is not JSON: {error}")));

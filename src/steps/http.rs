@@ -243,7 +243,7 @@ impl From<Reply> for Answer {
     fn from(reply: Reply) -> Self {
         let text = reply.text();
         let may_be_json = reply.media_type().contains("json") || text.trim_start().starts_with(['{', '[']);
-        let json = if may_be_json { serde_json::from_str(&text).unwrap_or_default() } else { Json::Null };
+        let json = if may_be_json { crate::json::parse(&text).unwrap_or_default() } else { Json::Null };
         let header = |name| {
             let values = reply.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
             Json::String(values.collect::<Vec<_>>().join(", "))

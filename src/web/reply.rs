@@ -158,6 +158,6 @@ impl Reply {
 
     /// The body as JSON, or null if it is something else.
     pub fn json(&self) -> Json {
-        serde_json::from_str(&self.text()).unwrap_or_default()
+        crate::json::parse(&self.text()).unwrap_or_default()
     }
 }

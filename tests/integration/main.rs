@@ -16,6 +16,7 @@ mod filters;
 mod graph;
 mod kills;
 mod llm;
+mod long_numbers;
 mod mcp_server;
 mod notify;
 mod page;

@@ -67,7 +67,7 @@ pub async fn resolve(driver: &Driver, args: ResolveArgs) -> Result<Exit> {
     let run = driver.store.run(&args.run)?;
     let seal = |text: &str| {
         let value: serde_json::Value =
-            serde_json::from_str(text).map_err(|error| Failure::usage(format!("--output is not JSON: {error}")))?;
+            crate::json::parse(text).map_err(|error| Failure::usage(format!("--output is not JSON: {error}")))?;
         driver.store.seal().close(&value, &Secrets::default())
     };
     let decision =

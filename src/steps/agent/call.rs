@@ -126,7 +126,7 @@ fn as_text(kind: &str, output: Json) -> String {
 /// An MCP tool's result without what repeats its `text`, and without the bytes of pictures and files.
 fn said_once(mut result: Json) -> Json {
     let (text, json) = (result["text"].take(), result["json"].take());
-    let is_repeat = text.as_str().is_some_and(|text| serde_json::from_str::<Json>(text).is_ok_and(|it| it == json))
+    let is_repeat = text.as_str().is_some_and(|text| crate::json::parse(text).is_ok_and(|it| it == json))
         || json.as_object().is_some_and(|fields| fields.values().eq([&text]));
     let mut parts: Vec<Json> = serde_json::from_value(result["content"].take()).unwrap_or_default();
     parts.retain(|part| part["type"] != "text");

@@ -198,7 +198,7 @@ impl Exec {
             let is_wrapped = sandbox.is_some() || shell::scripts_in(&argv).next().is_some();
             return Err(self.run.failure(&finished, is_wrapped, cx));
         }
-        let json = serde_json::from_str(&finished.stdout).unwrap_or_default();
+        let json = crate::json::parse(&finished.stdout).unwrap_or_default();
         Ok(Output { stdout: finished.stdout, stderr: finished.stderr, code: 0, json })
     }
 }

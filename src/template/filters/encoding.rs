@@ -74,7 +74,7 @@ fn from_yaml(call: &Call) -> Result {
 fn from_json(call: &Call) -> Result {
     let text = call.text()?;
     call.spend(text.len() * GROWTH)?;
-    let json: Json = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+    let json = crate::json::parse(text.trim_start_matches('\u{feff}'))
         .map_err(|error| call.error(format_args!("the text is not JSON: {error}")))?;
     Ok(Serde(json).into())
 }
