@@ -126,7 +126,7 @@ fn numbers_out_of_text() {
         '19,-' | number => 19
         '１２９９．５０' | number => 1299.5
         '2027 300' | number => 2027
-        ['-$5', '−3,5 °C', 'SKU-12', 'Tea - 4', '($7.50)', '(12)'] | map('number') | list => [-5, -3.5, 12, 4, -7.5, 12]
+        ['-$5', '−3,5 °C', 'SKU-12', 'Tea - 4', '($7.50)'] | map('number') | list => [-5, -3.5, 12, 4, -7.5]
         ['.5', 'Rs.500', '1.2k stars', '3km', '1e3'] | map('number') | list => [0.5, 500, 1200.0, 3, 1000.0]
         '1.299 €' | number !! a thousand times more or less
         ['1.299' | number(decimal=','), '1.299' | number(decimal='.')] => [1299, 1.299]
@@ -136,6 +136,26 @@ fn numbers_out_of_text() {
         ['sold out' | number(default=none), '' | number] => [null, null]
         [1234567.891 | format_number(2), -1299 | format_number(2, ','), -0.001 | format_number] => ["1,234,567.89", "-1.299,00", "0"]
         [[1, '2'] | average, [] | average] => [1.5, null]
+        "#,
+    );
+}
+
+#[test]
+fn numbers_as_spreadsheets_and_accountants_write_them() {
+    check(
+        r#"
+        '#DIV/0!' | number !! there is no number
+        'Err:502' | number !! there is no number
+        ['#ДЕЛ/0!', '#¡DIV/0!', 'Fehler:502', '#N/A', '#VALUE!'] | map('number', default=none) | list => [null, null, null, null, null]
+        ['(12.50)', '12.50-', ' ( 12,50 ) ', '$(12.50)', '(12,50 €)', '(12.5%)', '12,50- €', '12.50 EUR-'] | map('number') | unique | list => [-12.5]
+        ['–12.5', '- 12.50', '-€ 12,50', '-R$ 12,50', '-USD 12.50', '$ -12.50', 'CHF-12.50', '(-12.5)'] | map('number') | unique | list => [-12.5]
+        ['(1,234.50)', '1.234,50-', '500-', '(EUR 500)', '($1.2M)'] | map('number') | list => [-1234.5, -1234.5, -500, -500, -1200000.0]
+        ['#12', '12-15', '12-pack', '12,-', '¥12-', '- 12 eggs', '(12 reviews)', 'Tea (12)', '12 errors'] | map('number') | unique | list => [12]
+        ['1.299'] | map('number', decimal=',') | list => [1299]
+        '(12)' | number !! could be a count or a negative amount
+        ['(12)' | trim('()') | number, '(12)' | replace('(', '-') | number] => [12, -12]
+        '18446744073709551615' | number => 18446744073709551615
+        '123456789012345678901' | number !! keep it as text
         "#,
     );
 }
@@ -260,6 +280,7 @@ fn lists_and_maps() {
         r#"
         [none | default('a'), missing | d('b'), '' | default('c'), '' | default('d', true), 0 | default(1)] => ["a", "b", "", "d", 0]
         [1, [2, none, [3]], 'ab'] | flatten => [1, 2, 3, "ab"]
+        ['2027-03-05T20:00:00Z'] | map('date', '%d', timezone='Asia/Tokyo') | list => ["06"]
         [1, [2, [3]]] | flatten(1) => [1, 2, [3]]
         {'a': 0, 'b': '', 'c': none, 'd': []} | compact => {"a": 0}
         {'a': {'x': 1}, 'b': 1} | combine({'a': {'y': 2}}) => {"a": {"y": 2}, "b": 1}

@@ -1,9 +1,9 @@
 //! The filters and tests that minijinja brings, listed for suggestions and for the reference.
 
-use minijinja::value::Kwargs;
+use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
 
-use super::call::quoted;
+use super::call::{BYTES_PER_FUEL, quoted};
 use super::{Filter, Result};
 
 /// Mends `int` and `float`, which unlike Jinja's take `"12\n"` for no number, and so give their default for it.
@@ -14,6 +14,22 @@ pub fn register(env: &mut Environment<'static>) {
     env.add_filter("float", |state: &State, value: &Value, default: Option<Value>, named: Kwargs| {
         trimmed(value, |value| filters::float(state, value, default, named))
     });
+    env.add_filter("map", map);
+}
+
+/// minijinja's `map` drops the named arguments of a filter, such as the zone in `map('date', timezone='UTC')`.
+fn map(state: &mut State, value: Value, arguments: Rest<ValueOrKwargs>) -> Result<Vec<Value>> {
+    if !matches!(&arguments[..], [_filter, .., named] if named.is_kwargs()) {
+        return filters::map(state, value, arguments);
+    }
+    let mut arguments = arguments.into_values();
+    let (filter, elements) = (arguments[0].to_string(), filters::list(state, value)?);
+    let mapped = |element| {
+        arguments[0] = element;
+        let result = state.apply_filter(&filter, &arguments)?;
+        state.consume_fuel(1 + (result.len().unwrap_or(0) / BYTES_PER_FUEL) as u64).map(|()| result)
+    };
+    elements.try_iter()?.map(mapped).collect()
 }
 
 fn trimmed(value: &Value, convert: impl FnOnce(&Value) -> Result) -> Result {

@@ -12,7 +12,7 @@ use crate::failure::suggest;
 pub type Result<T = Value> = std::result::Result<T, Error>;
 
 /// What minijinja charges for strings too.
-const BYTES_PER_FUEL: usize = 64;
+pub const BYTES_PER_FUEL: usize = 64;
 /// No filter walks further into lists and maps, so none can exhaust the stack.
 const DEEPEST: usize = 100;
 

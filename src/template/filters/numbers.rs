@@ -1,6 +1,9 @@
 //! Numbers as shops and spreadsheets write them, in either direction.
 
+use std::sync::LazyLock;
+
 use minijinja::Value;
+use regex::Regex;
 
 use super::call::quoted;
 use super::{Call, Filter, Result};
@@ -9,7 +12,7 @@ pub const FILTERS: &[Filter] = &[
     Filter::new(
         "number(decimal, default)",
         number,
-        "The first number in text such as `1.299,00 €`. `1.299` alone needs the `decimal` mark; `default` stands in if there is no number.",
+        "The first number in text such as `1.299,00 €`. `(12.50)` and `12.50-` are negative. `1.299` alone needs the `decimal` mark, and `(12)` is refused. `default` stands in if there is no number, as in `#DIV/0!`.",
     )
     .alias(&["to_number", "parse_number"]),
     Filter::new("format_number(decimals=0, decimal='.', group=',')", format_number, "A number with its thousands grouped.")
@@ -18,7 +21,8 @@ pub const FILTERS: &[Filter] = &[
     Filter::new("filesizeformat(binary=false)", file_size, "A count of bytes, as in `1.5 MB`."),
 ];
 
-const CURRENCIES: &[char] = &['$', '£', '€', '¥', '₹'];
+const CURRENCY: &str = r"(?:[A-Z]{0,2}\p{Sc}|[A-Z]{3}|kr\.?|zł|Kč)";
+const MINUSES: &[char] = &['-', '−', '–'];
 /// These only ever stand between groups of digits.
 const GAPS: &[char] = &[' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 const MARKS: &[char] = &['.', ','];
@@ -30,7 +34,7 @@ fn number(call: &Call) -> Result {
     let text: String = call.text()?.chars().map(narrow).collect();
     let marks = [(".", '.'), (",", ',')];
     let decimal = call.optional("decimal").map(|_| call.choice("decimal", &marks)).transpose()?;
-    let Some(start) = text.find(|c: char| c.is_ascii_digit()) else {
+    let Some(start) = text.find(|c: char| c.is_ascii_digit()).filter(|_| !is_spreadsheet_error(&text)) else {
         let fallback = call.given("default").cloned().or_else(|| text.trim().is_empty().then(|| ().into()));
         return fallback.ok_or_else(|| call.error(format_args!("there is no number in {}", quoted(&text))));
     };
@@ -41,11 +45,22 @@ fn number(call: &Call) -> Result {
     let (digits, after) = rest.split_at(digits_end(rest));
     let plain = plain_digits(digits, decimal, before)
         .map_err(|cause| call.error(format_args!("{} {cause}", quoted(digits))))?;
-    let sign = if is_negative(before, after) { "-" } else { "" };
-    let written = format!("{sign}{plain}{}", exponent(after));
-    let fraction = || written.parse::<f64>().ok().filter(|number| number.is_finite()).map(Value::from);
-    let value = written.parse::<i64>().ok().map(Value::from).or_else(fraction);
-    value.ok_or_else(|| call.error(format_args!("{} is too large", quoted(digits))))
+    let (exponent, after) = split_exponent(after);
+    let is_negative = is_negative(before, after, plain.contains('.') && exponent.is_empty())
+        .map_err(|cause| call.error(format_args!("{} {cause}", quoted(text.trim()))))?;
+    let written = format!("{}{plain}{exponent}", if is_negative { "-" } else { "" });
+    let whole = written.parse::<i64>().map(Value::from).or_else(|_| written.parse::<u64>().map(Value::from));
+    let is_exact = |number: &f64| number.is_finite() && !crate::json::is_long_whole_number(&written);
+    let value = whole.ok().or_else(|| written.parse().ok().filter(is_exact).map(Value::from));
+    value.ok_or_else(|| call.error(format_args!("{} is too large for a number; keep it as text", quoted(digits))))
+}
+
+/// What Excel and LibreOffice show for a formula that failed, where that holds digits.
+fn is_spreadsheet_error(text: &str) -> bool {
+    static ERROR: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)#[^\s0-9]+/0|^\s*#?(?:err[a-z]*|fehler|fout)\W*[0-9]+\W*$").expect("the pattern is valid")
+    });
+    text.contains(char::is_alphabetic) && ERROR.is_match(text)
 }
 
 /// The ASCII character for a full-width one.
@@ -103,23 +118,40 @@ fn plain_digits(digits: &str, decimal: Option<char>, before: &str) -> std::resul
     Ok(groups.concat() + &fraction)
 }
 
-/// A minus that is no hyphen, or the brackets that accountants put round money.
-fn is_negative(before: &str, after: &str) -> bool {
-    let bare = before.trim_end().strip_suffix(CURRENCIES).unwrap_or(before);
-    let has_minus = bare.strip_suffix(['-', '−']).is_some_and(|rest| !rest.ends_with(char::is_alphanumeric));
-    let is_money = bare.len() < before.len() || after.contains(CURRENCIES);
-    has_minus || (is_money && bare.trim() == "(" && after.trim_end().ends_with(')'))
+/// A minus that is no hyphen, or the ways in which accountants mark an amount that stands alone.
+fn is_negative(before: &str, after: &str, has_fraction: bool) -> std::result::Result<bool, &'static str> {
+    static MONEY: LazyLock<Regex> = LazyLock::new(|| Regex::new(CURRENCY).expect("the pattern is valid"));
+    if !before.contains(MINUSES) && !before.contains('(') && !after.contains(MINUSES) {
+        return Ok(false);
+    }
+    let currency = MONEY.find_iter(before).last().filter(|currency| before[currency.end()..].trim().is_empty());
+    let lead = currency.map_or(before, |currency| &before[..currency.start()]);
+    if lead.strip_suffix(MINUSES).is_some_and(|rest| !rest.ends_with(char::is_alphanumeric)) {
+        return Ok(true);
+    }
+    let marks =
+        |side| MONEY.replace_all(side, "").replace(MINUSES, "-").replace(|c: char| c.is_whitespace() || c == '%', "");
+    match (marks(before).as_str(), marks(after).as_str()) {
+        // Three capitals before a hyphen are more often part of a code, such as `SKU-12`.
+        ("-", "") => Ok(has_fraction || before.trim_start().starts_with(MINUSES)),
+        // In Japan, a dash closes a price.
+        ("", "-") => Ok(!before.contains(['¥', '￥'])),
+        ("(", ")") if has_fraction || MONEY.is_match(before) || MONEY.is_match(after) => Ok(true),
+        ("(", ")") => Err("could be a count or a negative amount; put `trim('()')` or `replace('(', '-')` first"),
+        _ => Ok(false),
+    }
 }
 
-/// What follows the digits of `1.5e3`, `1.2k` or `3M`, as an exponent.
-fn exponent(after: &str) -> &str {
+/// What follows the digits of `1.5e3`, `1.2k` or `3M`, as an exponent, and the text after that.
+fn split_exponent(after: &str) -> (&str, &str) {
     let word = after.split(|c: char| !c.is_alphanumeric() && c != '-' && c != '+').next().unwrap_or_default();
-    match word.trim_end_matches('+') {
+    let exponent = match word.trim_end_matches('+') {
         "k" | "K" => "e3",
         "M" => "e6",
         word if word.strip_prefix(['e', 'E']).is_some_and(|power| power.parse::<i16>().is_ok()) => word,
-        _ => "",
-    }
+        _ => return ("", after),
+    };
+    (exponent, &after[word.len()..])
 }
 
 fn float(call: &Call, value: &Value) -> Result<f64> {
