@@ -32,6 +32,7 @@ mod serve;
 mod settings;
 mod skills;
 mod support;
+mod tables;
 mod templates;
 mod web;
 mod webhooks;

@@ -1,7 +1,91 @@
-//! Tables: which of them hold data, and how their rows are written.
+//! Tables: which of them hold data, where their cells stand, and how their rows are written.
+
+use std::collections::BTreeSet;
 
 use super::tag::Tag;
 use super::tree::{NodeId, Tree};
+
+/// As in browsers.
+const WIDEST_SPAN: usize = 1_000;
+
+#[derive(Clone)]
+pub struct Cell {
+    text: String,
+    column: usize,
+    width: usize,
+    /// How many rows it reaches into, this one included.
+    height: usize,
+}
+
+impl Cell {
+    pub fn new(tree: &Tree, id: NodeId, text: String) -> Self {
+        let span = |name| {
+            let written = tree.attribute(id, name)?.trim_start();
+            written.split(|c: char| !c.is_ascii_digit()).next()?.parse::<usize>().ok()
+        };
+        // A `rowspan` of 0 reaches to the end of its group.
+        let height = span("rowspan").map_or(1, |rows| if rows == 0 { usize::MAX } else { rows });
+        Self { text, column: 0, width: span("colspan").unwrap_or(1).clamp(1, WIDEST_SPAN), height }
+    }
+}
+
+/// Gives each cell its column. One that spans rows is repeated in each, so that every row can be read alone.
+#[derive(Default)]
+pub struct Grid {
+    rows: Vec<Vec<Cell>>,
+    /// The cells that reach down into the next row, from left to right.
+    hanging: Vec<Cell>,
+}
+
+impl Grid {
+    /// How many bytes the next row repeats.
+    pub fn repeated_bytes(&self) -> usize {
+        self.hanging.iter().map(|cell| cell.text.len() + size_of::<Cell>()).sum()
+    }
+
+    /// No cell reaches beyond its `thead`, `tbody` or `tfoot`.
+    pub fn end_group(&mut self) {
+        self.hanging.clear();
+    }
+
+    pub fn add_row(&mut self, cells: Vec<Cell>) {
+        let has_text = cells.iter().any(|cell| !cell.text.is_empty());
+        let mut above = std::mem::take(&mut self.hanging).into_iter().peekable();
+        let (mut row, mut column) = (Vec::new(), 0);
+        for cell in cells {
+            while let Some(repeated) = above.next_if(|it| it.column <= column) {
+                column = column.max(repeated.column + repeated.width);
+                row.push(repeated);
+            }
+            let width = cell.width;
+            row.push(Cell { column, ..cell });
+            column += width;
+        }
+        row.extend(above);
+        let hanging = row.iter().filter(|cell| cell.height > 1);
+        self.hanging = hanging.map(|cell| Cell { height: cell.height - 1, ..cell.clone() }).collect();
+        if has_text {
+            self.rows.push(row);
+        }
+    }
+
+    /// The texts of each row, in the columns where some cell starts. `may_pad` is asked before empty ones are added.
+    pub fn into_rows(self, mut may_pad: impl FnMut(usize) -> bool) -> Vec<Vec<String>> {
+        let columns = Vec::from_iter(self.rows.iter().flatten().map(|cell| cell.column).collect::<BTreeSet<_>>());
+        let texts = |row: Vec<Cell>| {
+            let mut texts = Vec::new();
+            for cell in row {
+                let place = columns.partition_point(|column| *column < cell.column);
+                if may_pad(place - texts.len()) {
+                    texts.resize(place, String::new());
+                }
+                texts.push(cell.text);
+            }
+            texts
+        };
+        self.rows.into_iter().map(texts).collect()
+    }
+}
 
 /// The first row is the header, since Markdown needs one.
 pub fn markdown(mut rows: Vec<Vec<String>>) -> String {

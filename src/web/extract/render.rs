@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use url::Url;
 
+use super::grid::{Cell, Grid};
 use super::inline::{Gap, Paragraph, Style, longest_backtick_run};
 use super::tag::Tag;
 use super::tree::{NodeId, Tree};
@@ -12,8 +13,6 @@ use super::{Mode, grid};
 
 /// Lists and quotes deeper than this are not indented further.
 const MAX_INDENTS: usize = 12;
-/// The widest `colspan` that is filled with empty cells.
-const MAX_SPAN: usize = 20;
 
 /// `shown` says for each node whether it is written; the descendants of one that is not are left out with it.
 pub fn render(tree: &Tree, shown: &[bool], mode: Mode, base: Option<&Url>) -> String {
@@ -22,7 +21,7 @@ pub fn render(tree: &Tree, shown: &[bool], mode: Mode, base: Option<&Url>) -> St
         shown,
         markdown: mode == Mode::Markdown,
         base,
-        link_budget: 16 * tree.strings.len() + (4 << 20),
+        budget: 16 * tree.strings.len() + (4 << 20),
         out: String::new(),
         paragraph: Paragraph::default(),
         style: Style::default(),
@@ -47,8 +46,9 @@ struct Writer<'a> {
     shown: &'a [bool],
     markdown: bool,
     base: Option<&'a Url>,
-    /// Bytes left for addresses. Without it, a long base and many short links would multiply.
-    link_budget: usize,
+    /// Bytes left for what is written more than once. Without it, a long base and many short links would multiply,
+    /// as would a long cell and the rows that it spans.
+    budget: usize,
     out: String,
     paragraph: Paragraph,
     style: Style,
@@ -138,8 +138,8 @@ impl Writer<'_> {
     }
 
     fn afford(&mut self, bytes: usize) -> bool {
-        self.link_budget = self.link_budget.saturating_sub(bytes);
-        self.link_budget > 0
+        self.budget = self.budget.saturating_sub(bytes);
+        self.budget > 0
     }
 
     /// The absolute form of `reference` as a Markdown destination, unless following it could run code.
@@ -242,29 +242,40 @@ impl Writer<'_> {
         if !grid::holds_data(tree, id) {
             return self.children(id);
         }
-        let mut rows = Vec::new();
-        self.collect_rows(id, &mut rows);
+        let mut grid = Grid::default();
+        self.collect_rows(id, &mut grid);
+        let rows = grid.into_rows(|cells| self.afford(cells * size_of::<String>()));
         self.end_paragraph();
         self.write_block(&if self.markdown { grid::markdown(rows) } else { grid::text(&rows) });
     }
 
     /// Whatever is not in a cell, such as the caption, is written at once and so goes before the table.
-    fn collect_rows(&mut self, id: NodeId, rows: &mut Vec<Vec<String>>) {
+    fn collect_rows(&mut self, id: NodeId, grid: &mut Grid) {
         let tree = self.tree;
-        let mut row = Vec::new();
+        let mut cells = Vec::new();
         for child in tree.children(id) {
+            let is_shown = self.shown[id] && self.shown[child];
             match tree.tag(child) {
-                Tag::Rows | Tag::Tr if self.shown[child] => self.collect_rows(child, rows),
-                Tag::Td | Tag::Th => {
-                    row.push(if self.shown[child] { self.line(child) } else { String::new() });
-                    let span = tree.attribute(child, "colspan").and_then(|span| span.parse().ok()).unwrap_or(1);
-                    row.extend(std::iter::repeat_n(String::new(), usize::clamp(span, 1, MAX_SPAN) - 1));
+                Tag::Rows | Tag::Tr | Tag::Td | Tag::Th if !is_shown && tree.takes_no_room(child) => {}
+                Tag::Rows if is_shown => {
+                    grid.end_group();
+                    self.collect_rows(child, grid);
+                    grid.end_group();
                 }
-                _ => self.node(child),
+                // A row that is left out still counts for the cells that span it.
+                Tag::Tr => self.collect_rows(child, grid),
+                Tag::Td | Tag::Th => {
+                    cells.push(Cell::new(tree, child, if is_shown { self.line(child) } else { String::new() }));
+                }
+                _ if self.shown[id] => self.node(child),
+                _ => {}
             }
         }
-        if row.iter().any(|cell| !cell.is_empty()) {
-            rows.push(row);
+        if !self.afford(grid.repeated_bytes()) {
+            grid.end_group();
+        }
+        if tree.tag(id) == Tag::Tr || !cells.is_empty() {
+            grid.add_row(cells);
         }
     }
 

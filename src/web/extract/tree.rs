@@ -88,12 +88,20 @@ impl Tree {
 
     /// Whether the element's own attributes hide it.
     pub fn is_hidden(&self, id: NodeId) -> bool {
+        self.has_attribute_that_hides(id, &[("display", "none"), ("visibility", "hidden")])
+    }
+
+    /// Whether it is hidden in a way that leaves no gap.
+    pub fn takes_no_room(&self, id: NodeId) -> bool {
+        self.has_attribute_that_hides(id, &[("display", "none")])
+    }
+
+    fn has_attribute_that_hides(&self, id: NodeId, styles: &[(&str, &str)]) -> bool {
         self.attributes(id).any(|(name, value)| match name {
             "hidden" => true,
             "style" => value.split(';').filter_map(|rule| rule.split_once(':')).any(|(property, value)| {
                 let (property, value) = (property.trim(), value.trim_start());
-                (property.eq_ignore_ascii_case("display") && value.starts_with("none"))
-                    || (property.eq_ignore_ascii_case("visibility") && value.starts_with("hidden"))
+                styles.iter().any(|style| property.eq_ignore_ascii_case(style.0) && value.starts_with(style.1))
             }),
             _ => false,
         })
