@@ -66,6 +66,7 @@ const FILLERS: &str = "st nd rd th er of the at on de del le um den uhr \
 const ZONES: &[(&str, i8)] = &[
     ("est", -5), ("edt", -4), ("cst", -6), ("cdt", -5), ("mst", -7), ("mdt", -6), ("pst", -8), ("pdt", -7),
     ("wet", 0), ("west", 1), ("cet", 1), ("cest", 2), ("mez", 1), ("mesz", 2), ("eet", 2), ("eest", 3), ("bst", 1),
+    ("akst", -9), ("akdt", -8), ("hst", -10), ("brt", -3), ("wat", 1), ("sast", 2), ("eat", 3), ("wib", 7), ("awst", 8),
     ("msk", 3), ("hkt", 8), ("sgt", 8), ("jst", 9), ("kst", 9), ("aest", 10), ("aedt", 11), ("nzst", 12), ("nzdt", 13),
 ];
 
@@ -160,7 +161,9 @@ fn time(clock: &Captures) -> Result<Time> {
         (hour @ 1..12, Some("p")) => hour + 12,
         (hour, _) => hour,
     };
-    Time::new(hour, number(clock, "minute"), number(clock, "second"), 0).map_err(impossible)
+    // A leap second is read as the one before it.
+    let second = Some(number(clock, "second")).filter(|second| *second != 60).unwrap_or(59);
+    Time::new(hour, number(clock, "minute"), second, 0).map_err(impossible)
 }
 
 fn offset(clock: &Captures) -> Result<Option<Offset>> {
@@ -171,7 +174,7 @@ fn offset(clock: &Captures) -> Result<Option<Offset>> {
 
 fn day(text: &str, day_first: Option<bool>) -> Result<Date> {
     let numbers: Vec<&str> = text.split(|c: char| !c.is_ascii_digit()).filter(|it| !it.is_empty()).collect();
-    let words = text.split(|c: char| !c.is_alphabetic() || "年月日".contains(c));
+    let words = text.split(|c: char| !c.is_alphabetic() || "年月日년월일".contains(c));
     let words = words.filter(|word| !word.is_empty() && !FILLERS.split(' ').any(|filler| filler == *word));
     let months = words.map(month_named).collect::<Option<Vec<i8>>>().ok_or(NOT_A_DATE)?;
     let small = |digits: &str| digits.parse::<i8>().ok().filter(|_| digits.len() <= 2).ok_or(NOT_A_DATE);

@@ -22,11 +22,12 @@ pub fn parse(reply: &Reply) -> Result<Option<Sitemap>> {
     let url = &reply.url;
     let text =
         if reply.body.starts_with(&[0x1f, 0x8b]) { charset::decode(&unpacked(reply)?, "") } else { reply.text() };
-    let Some(root_at) = xml::root_at(&text, &["urlset", "sitemapindex"]) else {
+    let flawed = |flaw: xml::Flaw| flaw.in_document(format_args!("the sitemap {url}"));
+    let Some(document) = xml::document(&text, &["urlset", "sitemapindex"]).map_err(flawed)? else {
         let pages = links_of_feed(&text, url).or_else(|| plain_list(&text));
         return Ok(pages.filter(|pages| !pages.is_empty()).map(|pages| Sitemap { pages, ..Sitemap::default() }));
     };
-    let root = xml::parse(&text[root_at..]).map_err(|_| Failure::passing(format!("the sitemap {url} is cut off")))?;
+    let root = xml::parse(&document).map_err(flawed)?;
     let location = |entry: &Element| url.join(&entry.first(&["loc"])?.text()).ok();
     let listed = |name| root.all(name).filter_map(location).filter(|url| url.scheme().starts_with("http")).collect();
     Ok(Some(Sitemap { pages: listed("url"), sitemaps: listed("sitemap") }))

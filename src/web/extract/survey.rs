@@ -85,6 +85,22 @@ impl Survey {
         self.targets(self.tree.all(Tag::Link).filter(is_announced).chain(self.tree.all(Tag::A).filter(is_named)), url)
     }
 
+    /// The first picture that is shown. Counting pixels, emoji and icons are too small to be one.
+    pub fn first_picture(&self, url: &Url) -> Option<Url> {
+        const SMALLEST: u32 = 33;
+        let is_tiny =
+            |id, side| self.attribute(id, side).trim_end_matches("px").parse().is_ok_and(|it: u32| it < SMALLEST);
+        let is_emoji = |id| ["emoji", "smiley"].iter().any(|word| self.attribute(id, "class").contains(word));
+        let is_picture =
+            |&id: &NodeId| !(self.tree.is_hidden(id) || is_tiny(id, "width") || is_tiny(id, "height") || is_emoji(id));
+        let sources = self
+            .tree
+            .all(Tag::Img)
+            .filter(is_picture)
+            .flat_map(|id| ["data-src", "src"].map(|name| self.attribute(id, name)));
+        sources.filter(|source| !source.trim().is_empty()).filter_map(|source| url.join(source).ok()).find(is_web)
+    }
+
     /// Where a `<meta http-equiv="refresh">` sends the reader of `url` within a few seconds.
     pub fn refresh(&self, url: &Url) -> Option<Url> {
         let is_refresh = |&id: &NodeId| self.attribute(id, "http-equiv").eq_ignore_ascii_case("refresh");

@@ -1,46 +1,100 @@
 //! Where each feed format keeps the fields of an entry.
 
+use base64::Engine;
 use serde_json::Value as Json;
 use url::Url;
 
-use super::{Entry, Feed};
+use super::{Entry, Feed, dates};
 use crate::failure::{Failure, Result};
-use crate::web::extract::{to_markdown, to_text};
-use crate::web::text::{decode_entities, has_tags, iso_date, one_line, without_controls};
+use crate::web::extract::{Survey, to_markdown, to_text};
+use crate::web::text::{decode_entities, has_tags, one_line, without_controls};
 use crate::web::xml::{self, Element, Flaw};
 
+/// When an entry came out, else when it changed. `a10` is what .NET calls Atom.
+#[rustfmt::skip]
+const DATES: &[&str] = &[
+    "published", "pubDate", "atom:published", "dcterms:issued", "dc:date", "dcterms:date", "issued", "updated",
+    "atom:updated", "a10:updated", "modified", "dcterms:modified", "lastBuildDate", "created", "dcterms:created",
+];
+const TITLES: &[&str] = &["title", "dc:title", "atom:title", "dcterms:title"];
+const SUMMARIES: &[&str] =
+    &["description", "summary", "itunes:summary", "atom:summary", "dc:description", "abstract", "dcterms:description"];
+const CONTENTS: &[&str] = &["content:encoded", "content", "atom:content", "xhtml:body", "body", "fullitem"];
+
 /// The text of an entry.
-#[derive(Clone)]
-enum Prose {
-    Html(String),
-    Plain(String),
+struct Prose {
+    text: String,
+    is_html: bool,
+    /// The `xml:base` that holds for it. Without one, its links start at the entry's page.
+    base: Option<Url>,
 }
 
 impl Prose {
+    fn plain(text: String) -> Self {
+        Self { text, is_html: false, base: None }
+    }
+
+    fn html(text: String) -> Self {
+        Self { text, is_html: true, base: None }
+    }
+
     /// RSS does not say which it is. Atom does, and plain text is its default.
     fn of(element: &Element, is_atom: bool) -> Self {
-        let text = element.text();
+        let text = markup_in(element);
         match element.attribute("type") {
-            Some(kind) if kind.contains("html") => Self::Html(text),
-            Some(kind) if kind.starts_with("text") => Self::Plain(text),
-            _ if has_tags(&text) && !(is_atom && element.local_name() == "title") => Self::Html(text),
-            _ if is_atom => Self::Plain(text),
-            _ => Self::Plain(decode_entities(&text)),
+            Some(kind) if kind.contains("html") => Self::html(text),
+            Some(kind) if kind.starts_with("text") || kind == "plain" => Self::plain(text),
+            _ if has_tags(&text) && !(is_atom && element.local_name() == "title") => Self::html(text),
+            _ if is_atom => Self::plain(text),
+            _ => Self::plain(decode_entities(&text)),
         }
     }
 
     fn text(&self) -> String {
-        match self {
-            Self::Html(html) => to_text(html),
-            Self::Plain(text) => text.clone(),
-        }
+        if self.is_html { to_text(&self.text) } else { self.text.clone() }
     }
 
-    fn markdown(&self, base: &Url) -> String {
-        match self {
-            Self::Html(html) => to_markdown(html, Some(base)),
-            Self::Plain(text) => text.clone(),
-        }
+    fn markdown(&self, page: &Url) -> String {
+        if self.is_html { to_markdown(&self.text, self.base.as_ref().or(Some(page))) } else { self.text.clone() }
+    }
+
+    fn first_picture(&self, page: &Url) -> Option<Url> {
+        let has_one = self.is_html && (self.text.contains("<img") || self.text.contains("<IMG"));
+        has_one.then(|| Survey::of(&self.text).first_picture(self.base.as_ref().unwrap_or(page)))?
+    }
+}
+
+/// What `element` holds, out of the base64 of Atom 0.3 and without the prefix that XHTML may have.
+fn markup_in(element: &Element) -> String {
+    let text = element.text();
+    if element.attribute("mode").is_some_and(|mode| mode == "base64")
+        && let Ok(bytes) = base64::engine::general_purpose::STANDARD.decode(text.replace(char::is_whitespace, ""))
+    {
+        return without_controls(String::from_utf8_lossy(&bytes).into_owned());
+    }
+    match element.children.iter().filter(|it| it.prefix == "xhtml").find_map(|it| it.name.split_once(':')) {
+        Some((prefix, _)) => text.replace(&format!("<{prefix}:"), "<").replace(&format!("</{prefix}:"), "</"),
+        None => text,
+    }
+}
+
+/// What relative addresses start at.
+#[derive(Clone)]
+struct Base {
+    url: Url,
+    /// It comes from an `xml:base`, and is not just the feed's address.
+    is_stated: bool,
+}
+
+impl Base {
+    fn inside(&self, element: &Element) -> Self {
+        let stated = element.attribute("xml:base").and_then(|own| self.url.join(&own).ok());
+        stated.map_or_else(|| self.clone(), |url| Self { url, is_stated: true })
+    }
+
+    /// The address that `element` gives as `reference`.
+    fn resolve(&self, element: &Element, reference: &str) -> Option<Url> {
+        self.inside(element).url.join(reference).ok().filter(|_| !reference.is_empty())
     }
 }
 
@@ -48,95 +102,131 @@ impl Prose {
 struct Written {
     id: Option<String>,
     title: String,
-    link: Option<String>,
+    link: Option<Url>,
     dates: Vec<String>,
     summary: Option<Prose>,
     content: Option<Prose>,
-    /// The `xml:base` of the content, or else of the entry. Without one, links start at the entry's page.
-    content_base: Option<String>,
+    image: Option<Url>,
 }
 
 impl Written {
     /// `site` is the host that the feed speaks for.
-    fn entry(self, base: &Url, site: &str) -> Entry {
-        let url = self.link.filter(|link| !link.is_empty()).and_then(|link| base.join(&link).ok());
-        let url = url.filter(|url| !matches!(url.scheme(), "javascript" | "data" | "file"));
+    fn entry(self, feed: &Url, site: &str) -> Entry {
+        let url = self.link.filter(|url| !matches!(url.scheme(), "javascript" | "data" | "file"));
         let id = match self.id.unwrap_or_default() {
             // Bare numbers would clash when several feeds are merged.
             id if id.parse::<u64>().is_ok() => format!("{site}/{id}"),
             id => id,
         };
-        let stated = self.content_base.and_then(|stated| base.join(&stated).ok());
-        let content_base = stated.as_ref().or(url.as_ref()).unwrap_or(base);
+        let page = url.as_ref().unwrap_or(feed);
         let (summary, content) = (self.summary.as_ref(), self.content.as_ref());
+        let shown = || content.into_iter().chain(summary).find_map(|prose| prose.first_picture(page));
         Entry {
             id,
             title: self.title,
-            published: self.dates.iter().find_map(|date| iso_date(date)),
+            published: self.dates.iter().find_map(|date| dates::read(date)),
             summary: summary.or(content).map(Prose::text).unwrap_or_default(),
-            content: content.or(summary).map(|prose| prose.markdown(content_base)).unwrap_or_default(),
+            content: content.or(summary).map(|prose| prose.markdown(page)).unwrap_or_default(),
+            image: self.image.filter(|url| matches!(url.scheme(), "http" | "https")).or_else(shown).map(String::from),
             url: url.map(String::from),
         }
     }
 }
 
 pub fn xml(text: &str, url: &Url) -> Result<Option<Feed>> {
-    let Some(root_at) = xml::root_at(text, &["rss", "feed", "RDF"]) else { return Ok(None) };
-    let root = match xml::parse(&text[root_at..]) {
-        Ok(root) if matches!(root.local_name(), "rss" | "feed" | "RDF") => root,
+    const ROOTS: [&str; 3] = ["rss", "feed", "RDF"];
+    let flawed = |flaw: Flaw| flaw.in_document(format_args!("the feed at {url}"));
+    let Some(document) = xml::document(text, &ROOTS).map_err(flawed)? else { return Ok(None) };
+    let root = match xml::parse(&document) {
+        Ok(root) if ROOTS.contains(&root.local_name()) => root,
         Ok(_) | Err(Flaw::NoRoot) => return Ok(None),
-        Err(Flaw::CutOff) => return Err(Failure::passing(format!("the feed at {url} is cut off before its end"))),
+        Err(flaw) => return Err(flawed(flaw)),
     };
     let is_atom = root.local_name() == "feed";
     let channel = root.all("channel").next().unwrap_or(&root);
-    let base = rebased(channel, &rebased(&root, url));
-    let site = site_of(link(channel), url);
-    // RSS 1.0 lists its items beside the channel.
-    let items = root.all("entry").chain(root.all("channel").flat_map(|it| it.all("item"))).chain(root.all("item"));
-    let entries = items.map(|item| written(item, is_atom).entry(&rebased(item, &base), &site)).collect();
-    Ok(Some(Feed { title: title(channel, is_atom), entries }))
+    let base = Base { url: url.clone(), is_stated: false };
+    let site = site_of(link(channel).map(|(_, home)| home), url);
+    let mut items = Vec::new();
+    collect_items(&root, &base, &mut items);
+    // An extension may have items of its own, which are no entries where the feed has real ones.
+    let is_own = |item: &Element| ["", "atom", root.prefix].contains(&item.prefix);
+    if items.iter().any(|(item, _)| is_own(item)) {
+        items.retain(|(item, _)| is_own(item));
+    }
+    let entries = items.iter().map(|(item, base)| written(item, base, is_atom).entry(url, &site)).collect();
+    Ok(Some(Feed { title: title(channel.first(TITLES), is_atom), entries }))
 }
 
-fn written(item: &Element, is_atom: bool) -> Written {
-    // `a10` is what .NET calls Atom.
-    const DATES: [&str; 8] =
-        ["published", "pubDate", "dc:date", "issued", "updated", "atom:updated", "a10:updated", "modified"];
-    let id = item.first(&["guid", "id"]);
-    let is_permalink = |id: &&Element| id.attribute("isPermaLink").as_deref() != Some("false");
-    let permalink = || id.filter(is_permalink).map(Element::text).filter(|id| id.starts_with("http"));
-    let enclosure = || item.all("enclosure").find_map(|it| it.attribute("url"));
-    let media = item.first(&["media:group"]).unwrap_or(item);
-    let summary =
-        item.first(&["description", "summary", "itunes:summary"]).or_else(|| media.first(&["media:description"]));
-    let content = item.first(&["content:encoded", "content"]);
-    Written {
-        id: id.map(Element::text).or_else(|| item.attribute("rdf:about")),
-        title: title(item, is_atom),
-        link: link(item).or_else(permalink).or_else(enclosure),
-        dates: DATES.iter().flat_map(|name| item.all(name)).map(Element::text).collect(),
-        summary: summary.map(|it| Prose::of(it, is_atom)),
-        content: content.map(|it| Prose::of(it, is_atom)),
-        // The entry's own is already in the base, to which an empty address leads.
-        content_base: content
-            .and_then(|it| it.attribute("xml:base"))
-            .or(item.attribute("xml:base").map(|_| String::new())),
+/// Items stand in the channel or beside it, or deeper if a tag before them was never closed.
+fn collect_items<'e, 'x>(element: &'e Element<'x>, base: &Base, items: &mut Vec<(&'e Element<'x>, Base)>) {
+    if element.is_entry() {
+        items.push((element, base.inside(element)));
+    } else if !element.children.is_empty() {
+        let base = base.inside(element);
+        element.children.iter().for_each(|child| collect_items(child, &base, items));
     }
 }
 
-fn title(parent: &Element, is_atom: bool) -> String {
-    one_line(&parent.first(&["title", "dc:title"]).map(|it| Prose::of(it, is_atom).text()).unwrap_or_default())
+fn written(item: &Element, base: &Base, is_atom: bool) -> Written {
+    let id = item.first(&["guid", "id"]);
+    let is_permalink = |id: &&Element| id.attribute("isPermaLink").as_deref() != Some("false");
+    let permalink = || id.filter(is_permalink).map(|id| (id, id.text())).filter(|(_, id)| id.starts_with("http"));
+    let enclosure = || item.all("enclosure").find_map(|it| Some((it, it.attribute("url")?)));
+    let link = link(item).or_else(permalink).or_else(enclosure);
+    let of_media = |name| media_holders(item).find_map(|holder| holder.first(&[name]));
+    let prose = |element: &Element| {
+        // XHTML comes wrapped in a `div`, which may have a base too.
+        let wrapper = element.children.first().filter(|_| element.children.len() == 1);
+        let base = wrapper.into_iter().fold(base.inside(element), |base, wrapper| base.inside(wrapper));
+        Prose { base: base.is_stated.then_some(base.url), ..Prose::of(element, is_atom) }
+    };
+    let heading = item.first(TITLES).or_else(|| of_media("media:title")).or_else(|| item.first(&["itunes:title"]));
+    Written {
+        id: id.map(Element::text).or_else(|| item.attribute("rdf:about")),
+        title: title(heading, is_atom),
+        link: link.and_then(|(element, reference)| base.resolve(element, &reference)),
+        dates: DATES.iter().flat_map(|name| item.all(name)).map(Element::text).collect(),
+        summary: item.first(SUMMARIES).or_else(|| of_media("media:description")).map(prose),
+        content: item.first(CONTENTS).map(prose),
+        image: image(item, base),
+    }
 }
 
-fn link(parent: &Element) -> Option<String> {
+/// The elements in which Media RSS may describe an item, outermost first.
+fn media_holders<'e, 'x>(item: &'e Element<'x>) -> impl Iterator<Item = &'e Element<'x>> {
+    let outer = || [item].into_iter().chain(item.all("media:group"));
+    outer().chain(outer().flat_map(|holder| holder.all("media:content")))
+}
+
+fn image(item: &Element, base: &Base) -> Option<Url> {
+    let address = |it: &Element| base.resolve(it, &it.attribute("url").or_else(|| it.attribute("href"))?);
+    let picture = |it: &Element| {
+        let url = address(it)?;
+        let stated = ["medium", "type"].into_iter().filter_map(|name| it.attribute(name)).find(|it| !it.is_empty());
+        let kind = stated.as_deref().or_else(|| mime_guess::from_path(url.path()).first_raw());
+        // Media RSS without a hint of any kind is a picture from an image server.
+        kind.map_or(it.prefix == "media", |kind| kind.starts_with("image")).then_some(url)
+    };
+    let media = |name| media_holders(item).flat_map(move |holder| holder.all(name));
+    let is_enclosure = |link: &&Element| link.attribute("rel").is_some_and(|rel| rel == "enclosure");
+    let enclosures = item.all("enclosure").chain(item.all("link").chain(item.all("atom:link")).filter(is_enclosure));
+    media("media:thumbnail")
+        .find_map(address)
+        .or_else(|| media("media:content").chain(enclosures).find_map(picture))
+        .or_else(|| item.all("itunes:image").find_map(address))
+}
+
+fn title(element: Option<&Element>, is_atom: bool) -> String {
+    one_line(&element.map(|it| Prose::of(it, is_atom).text()).unwrap_or_default())
+}
+
+/// The element that links the page of a feed or an entry, and the address as it is written.
+fn link<'e, 'x>(parent: &'e Element<'x>) -> Option<(&'e Element<'x>, String)> {
     let is_main = |link: &&Element| link.attribute("rel").is_none_or(|rel| rel == "alternate");
     let links = || parent.all("link").chain(parent.all("atom:link")).filter(is_main);
     let is_page = |link: &&Element| link.attribute("type").is_none_or(|kind| kind.contains("html"));
     let target = |link: &Element| link.attribute("href").or_else(|| Some(link.text())).filter(|it| !it.is_empty());
-    links().filter(is_page).chain(links()).find_map(target)
-}
-
-fn rebased(element: &Element, base: &Url) -> Url {
-    element.attribute("xml:base").and_then(|own| base.join(&own).ok()).unwrap_or_else(|| base.clone())
+    links().filter(is_page).chain(links()).find_map(|link| Some((link, target(link)?)))
 }
 
 fn site_of(home: Option<String>, feed: &Url) -> String {
@@ -146,7 +236,7 @@ fn site_of(home: Option<String>, feed: &Url) -> String {
 
 pub fn json(text: &str, url: &Url) -> Result<Option<Feed>> {
     let unreadable = |error| Failure::lasting(format!("the feed at {url} is not valid JSON: {error}"));
-    let feed: Json = serde_json::from_str(text).map_err(unreadable)?;
+    let feed = crate::json::parse(text).map_err(unreadable)?;
     let is_feed = feed.get("version").or(feed.get("title")).is_some();
     let Some(items) = feed["items"].as_array().filter(|_| is_feed) else { return Ok(None) };
     let field = |value: &Json, name: &str| match &value[name] {
@@ -157,14 +247,15 @@ pub fn json(text: &str, url: &Url) -> Result<Option<Feed>> {
     // Titles are plain text, though some publishers escape them.
     let title = |value: &Json| one_line(&decode_entities(&field(value, "title").unwrap_or_default()));
     let site = site_of(field(&feed, "home_page_url"), url);
+    let address = |item: &Json, names: [&str; 2]| url.join(&names.iter().find_map(|name| field(item, name))?).ok();
     let written = |item: &Json| Written {
         id: field(item, "id"),
         title: title(item),
-        link: field(item, "url").or_else(|| field(item, "external_url")),
+        link: address(item, ["url", "external_url"]),
         dates: ["date_published", "date_modified"].iter().filter_map(|name| field(item, name)).collect(),
-        summary: field(item, "summary").map(Prose::Plain),
-        content: field(item, "content_html").map(Prose::Html).or_else(|| field(item, "content_text").map(Prose::Plain)),
-        content_base: None,
+        summary: field(item, "summary").map(Prose::plain),
+        content: field(item, "content_html").map(Prose::html).or_else(|| field(item, "content_text").map(Prose::plain)),
+        image: address(item, ["image", "banner_image"]),
     };
     let entries = items.iter().filter(|item| item.is_object()).map(|item| written(item).entry(url, &site)).collect();
     Ok(Some(Feed { title: title(&feed), entries }))

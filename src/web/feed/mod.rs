@@ -1,5 +1,6 @@
 //! Reading RSS, Atom and JSON Feed into one shape.
 
+mod dates;
 mod formats;
 mod identity;
 
@@ -37,6 +38,8 @@ pub struct Entry {
     pub summary: String,
     /// Markdown.
     pub content: String,
+    /// The address of its picture, or null.
+    pub image: Option<String>,
 }
 
 enum Document {

@@ -22,7 +22,8 @@ fn parsed(text: &str) -> Json {
 #[test]
 fn every_format_gives_one_shape() {
     let entry = json!({ "id": "e-1", "title": "Tide & time", "url": "https://port.test/news/a",
-        "published": "2026-03-01T07:00:00Z", "summary": "In short", "content": "See [this](https://port.test/b)" });
+        "published": "2026-03-01T07:00:00Z", "summary": "In short", "content": "See [this](https://port.test/b)",
+        "image": null });
     for text in [
         rss("<item><guid>e-1</guid><title>Tide &amp;amp; time</title><comments>c</comments><link>a</link>
             <pubDate>Sun, 01 Mar 2026 08:00:00 +0100</pubDate><description>In &lt;b&gt;short&lt;/b&gt;</description>

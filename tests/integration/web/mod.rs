@@ -3,6 +3,7 @@
 mod cache;
 mod crawl;
 mod feed;
+mod feed_reading;
 mod fetch;
 mod guard;
 mod http;

@@ -1,19 +1,30 @@
 //! XML as feeds and sitemaps are really written: with bare `&` and `<`, HTML's entities and unclosed tags.
 
+mod entities;
+mod namespaces;
+
+use std::borrow::Cow;
+
 use quick_xml::Reader;
 use quick_xml::events::attributes::Attributes;
 use quick_xml::events::{BytesStart, Event};
 
+use self::namespaces::Namespaces;
 use super::text::{decode_entities, without_controls};
+use crate::failure::Failure;
 
 /// Deeper elements are left as part of their ancestor's text.
 const DEEPEST: usize = 64;
+/// How far into a text its root is sought.
+const PREAMBLE: usize = 16 << 10;
 
 /// An element, as slices of its document.
 #[derive(Default)]
 pub struct Element<'x> {
-    /// With its prefix, as in `dc:date`.
+    /// As it is written, with its prefix.
     pub name: &'x str,
+    /// The usual prefix of its namespace, as `dc` for Dublin Core, whatever the document calls it.
+    pub prefix: &'x str,
     attributes: &'x str,
     inner: &'x str,
     pub children: Vec<Element<'x>>,
@@ -24,14 +35,51 @@ pub enum Flaw {
     NoRoot,
     /// The document ends before its root does, so that entries may be missing.
     CutOff,
+    /// Its entities stand for too much text, or for themselves.
+    Swollen,
+}
+
+impl Flaw {
+    pub fn in_document(self, name: impl std::fmt::Display) -> Failure {
+        match self {
+            Self::NoRoot | Self::CutOff => Failure::passing(format!("{name} is cut off before its end")),
+            Self::Swollen => Failure::lasting(format!(
+                "{name} declares entities that stand for more than the limit of {} MiB",
+                entities::MOST_BYTES >> 20
+            )),
+        }
+    }
+}
+
+/// `text` from its root on, with the entities that it declares written out, if the root has one of these local names.
+pub fn document<'x>(text: &'x str, names: &[&str]) -> Result<Option<Cow<'x, str>>, Flaw> {
+    let from = declarations_end(text).unwrap_or(0);
+    let Some(at) = root_at(&text[from..], names) else { return Ok(None) };
+    let (prolog, xml) = text.split_at(from + at);
+    entities::expand(prolog, xml).map(Some)
+}
+
+/// Where a doctype ends that has declarations of its own, which may be long and hold markup.
+fn declarations_end(text: &str) -> Option<usize> {
+    let start = text[..text.floor_char_boundary(PREAMBLE)].find("<!DOCTYPE")?;
+    let opening = start + text[start..].find(['[', '>'])?;
+    let is_end = |at: &usize| text[at + 1..].trim_start().starts_with('>');
+    let inside = text[opening..].strip_prefix('[').filter(|_| !text[..start].contains("<![CDATA["))?;
+    inside.match_indices(']').map(|(at, _)| opening + 1 + at).find(is_end)
 }
 
 /// Where the first element with one of these local names starts. Servers print warnings before it, and
 /// a page is not such a document for mentioning one.
-pub fn root_at(text: &str, names: &[&str]) -> Option<usize> {
-    const PREAMBLE: usize = 16 << 10;
+fn root_at(text: &str, names: &[&str]) -> Option<usize> {
     let start = &text[..text.floor_char_boundary(PREAMBLE)];
-    let mut tags = start.match_indices('<').map(|(at, _)| {
+    let mut comment_end = 0;
+    let is_outside_comments = |(at, _): &(usize, &str)| {
+        if *at >= comment_end && start[*at..].starts_with("<!--") {
+            comment_end = start[*at..].find("-->").map_or(start.len(), |length| at + length);
+        }
+        *at >= comment_end
+    };
+    let mut tags = start.match_indices('<').filter(is_outside_comments).map(|(at, _)| {
         let name = start[at + 1..].split(|c: char| c.is_whitespace() || "<>/".contains(c)).next().unwrap_or_default();
         (at, name.rsplit(':').next().unwrap_or_default())
     });
@@ -41,7 +89,7 @@ pub fn root_at(text: &str, names: &[&str]) -> Option<usize> {
 
 /// The document's root.
 pub fn parse(xml: &str) -> Result<Element<'_>, Flaw> {
-    let mut open = Open { xml, elements: Vec::new() };
+    let mut open = Open { xml, elements: Vec::new(), namespaces: Namespaces::default() };
     let (mut offset, mut reader) = (0, lenient(xml));
     // Each false start reads some text twice. This keeps the time linear whatever the input.
     let mut may_reread = 64 * xml.len();
@@ -75,20 +123,22 @@ pub fn parse(xml: &str) -> Result<Element<'_>, Flaw> {
 struct Open<'x> {
     xml: &'x str,
     elements: Vec<(Element<'x>, usize)>,
+    namespaces: Namespaces<'x>,
 }
 
 impl<'x> Open<'x> {
     /// Like `end`, this gives the root once that is complete.
     fn start(&mut self, tag: &'x str, at: usize, is_empty: bool) -> Option<Element<'x>> {
-        let element = Element::opened_by(tag);
+        let mut element = Element::opened_by(tag);
         let (name, content_at) = (element.name, at + tag.len());
         // Entries do not nest, so the one before has lost its end tag.
-        if matches!(name, "item" | "entry") && self.elements.last().is_some_and(|(parent, _)| parent.name == name) {
+        if element.is_entry() && self.elements.last().is_some_and(|(parent, _)| parent.name == name) {
             self.end(name, at);
         }
         if self.elements.len() == DEEPEST {
             return None;
         }
+        element.prefix = self.namespaces.enter(self.elements.len(), element.prefix, element.attributes);
         self.elements.push((element, content_at));
         if is_empty { self.end(name, content_at) } else { None }
     }
@@ -115,6 +165,12 @@ fn lenient(xml: &str) -> Reader<&[u8]> {
     reader
 }
 
+fn without_comments(text: &str) -> Cow<'_, str> {
+    let Some((before, rest)) = text.split_once("<!--") else { return text.into() };
+    let after_comments = rest.split("<!--").map(|piece| piece.split_once("-->").map_or(piece, |(_, after)| after));
+    [before].into_iter().chain(after_comments).collect()
+}
+
 fn is_tag(source: &str, tag: &BytesStart) -> bool {
     let swallowed_an_end = source.contains("</") && !tag.attributes_raw().contains("=");
     tag.name().0.starts_with(|c: char| c.is_alphabetic() || c == '_') && !swallowed_an_end
@@ -124,19 +180,24 @@ impl<'x> Element<'x> {
     fn opened_by(tag: &'x str) -> Self {
         let tag = tag.trim_start_matches('<').trim_end_matches(['>', '/']);
         let (name, attributes) = tag.split_at(tag.find(char::is_whitespace).unwrap_or(tag.len()));
-        Self { name, attributes, ..Self::default() }
+        Self { name, prefix: name.rsplit_once(':').unwrap_or_default().0, attributes, ..Self::default() }
     }
 
     pub fn local_name(&self) -> &str {
         self.name.rsplit(':').next().unwrap_or_default()
     }
 
-    /// The children called `name`, which shares this element's prefix unless it has its own.
+    pub fn is_entry(&self) -> bool {
+        ["item", "entry"].iter().any(|name| self.local_name().eq_ignore_ascii_case(name))
+    }
+
+    /// The children called `name`. Without a prefix, that means those with none and those with this element's.
     pub fn all<'e>(&'e self, name: &'e str) -> impl Iterator<Item = &'e Self> {
-        let prefix = &self.name[..self.name.len() - self.local_name().len()];
-        self.children
-            .iter()
-            .filter(move |child| child.name.strip_prefix(prefix).unwrap_or(child.name).eq_ignore_ascii_case(name))
+        let (prefixes, local) = name.split_once(':').map_or((["", self.prefix], name), |(it, local)| ([it; 2], local));
+        self.children.iter().filter(move |child| {
+            child.local_name().eq_ignore_ascii_case(local)
+                && prefixes.iter().any(|it| it.eq_ignore_ascii_case(child.prefix))
+        })
     }
 
     /// The first child with one of these names that is not empty. Earlier names win.
@@ -151,7 +212,8 @@ impl<'x> Element<'x> {
 
     /// What the element holds, unescaped. If it holds elements, that is markup and stays escaped.
     pub fn text(&self) -> String {
-        let unescape = |raw: &str| if self.children.is_empty() { decode_entities(raw) } else { raw.to_owned() };
+        let unescape =
+            |raw: &str| if self.children.is_empty() { decode_entities(&without_comments(raw)) } else { raw.to_owned() };
         let (mut text, mut rest) = (String::new(), self.inner);
         while let Some((before, inside)) = rest.split_once("<![CDATA[") {
             let (literal, after) = inside.split_once("]]>").unwrap_or((inside, ""));
