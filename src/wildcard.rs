@@ -1,4 +1,4 @@
-//! Patterns for the names of tools, in which `*` stands for any text.
+//! Patterns in which `*` stands for any text.
 
 pub fn matches(pattern: &str, name: &str) -> bool {
     let Some((first, rest)) = pattern.split_once('*') else { return pattern == name };

@@ -27,7 +27,7 @@ pub struct Crawl {
     include: Option<OneOrMany<String>>,
     /// Read no URL that matches one of these.
     exclude: Option<OneOrMany<String>>,
-    /// Stop after this many pages. Default: 100.
+    /// Stop after this many pages. Without it, a site of more than 1,000 is an error.
     max_pages: Option<NonZeroUsize>,
     /// Follow at most this many links in a row. Default: no limit from a page, and 0 from a sitemap's pages.
     max_depth: Option<usize>,
@@ -37,6 +37,9 @@ pub struct Crawl {
     max_chars: Option<usize>,
     /// The least time between requests to a host. Default: `250ms`, and none for a host in `allow_hosts`.
     pace: Option<Period>,
+    /// Leave out a page that still times out or answers 5xx after its retries, in place of failing.
+    #[serde(default)]
+    partial: bool,
     /// Request headers. They are sent to the origin of `url` alone.
     headers: Option<Pairs>,
 }
@@ -70,6 +73,7 @@ impl Step for Crawl {
             mode: self.mode.unwrap_or_default(),
             max_chars: client.settings.max_chars(self.max_chars),
             delay: self.pace.map(|gap| gap.0),
+            partial: self.partial,
             warn: &|line| cx.warn(line),
         };
         crawl.run().await

@@ -1,6 +1,7 @@
 //! Reading a whole site, from a page's links or from a sitemap.
 
 mod frontier;
+mod robots;
 mod site;
 mod sitemap;
 
@@ -28,7 +29,8 @@ use crate::failure::{Failure, Fault, Result};
 /// A crawler says who it is, so that robots.txt can address it.
 const CRAWLER: &str = concat!("Mozilla/5.0 (compatible; openclaw/", env!("CARGO_PKG_VERSION"), ")");
 const AT_ONCE: usize = 4;
-const DEFAULT_MAX_PAGES: usize = 100;
+/// A site that goes on past this without `max_pages` may never end.
+const MOST_PAGES: usize = 1_000;
 const MOST_SITEMAPS: usize = 1_000;
 const MOST_FAILURES_SHOWN: usize = 10;
 /// So many failures in a row mean that the site is down or has shut us out.
@@ -45,6 +47,8 @@ pub struct Crawl<'a> {
     pub max_chars: Option<usize>,
     /// The least time between requests to one host.
     pub delay: Option<Duration>,
+    /// Leave out a page that cannot be reached, in place of failing.
+    pub partial: bool,
     pub warn: Warn<'a>,
 }
 
@@ -97,7 +101,7 @@ impl Crawler<'_> {
     }
 
     fn max_pages(&self) -> usize {
-        self.plan.max_pages.unwrap_or(DEFAULT_MAX_PAGES)
+        self.plan.max_pages.unwrap_or(MOST_PAGES)
     }
 
     async fn read_sitemaps(&self, first: Sitemap, frontier: &mut Frontier<'_>) -> Result<()> {
@@ -138,6 +142,11 @@ impl Crawler<'_> {
                     }
                 }
                 Ok(Visit::Sitemap(_) | Visit::Skipped(_)) => {}
+                // The page exists, so a result without it would be wrong. It has had its retries.
+                Err(failure) if failure.fault == Fault::Passing && !self.plan.partial => {
+                    return Err(Failure::lasting(format!("a page could not be read: {failure}"))
+                        .help("`exclude` the page, or set `partial: true` to go on without such pages"));
+                }
                 Err(failure) => {
                     failures += 1;
                     in_a_row += usize::from(failure.fault == Fault::Passing || wall::is_block(&failure));
@@ -155,7 +164,8 @@ impl Crawler<'_> {
             (self.plan.warn)(format!("skipped {failures} pages in all"));
         }
         if self.plan.max_pages.is_none() && frontier.next().is_some() {
-            (self.plan.warn)(format!("stopped at {DEFAULT_MAX_PAGES} pages; set `max_pages` to read more"));
+            let start = &self.plan.request.url;
+            return Err(Failure::lasting(format!("{start} goes on past {MOST_PAGES} pages")).help("set `max_pages`"));
         }
         match first_failure {
             Some(failure) if pages.is_empty() => Err(failure.within("no page could be read")),

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use texting_robots::Robot;
 use url::Url;
 
 use super::Crawl;
-use crate::failure::{Failure, Fault, Result};
+use super::robots::Robots;
+use crate::failure::{Fault, Result};
 use crate::web::pace::{Pace, Pacer};
 use crate::web::pages::{LONGEST_WAIT, in_time, patiently};
 use crate::web::settings::seconds;
@@ -15,12 +15,11 @@ use crate::web::{Client, Reply, Request, off_thread};
 
 /// For other people's sites. A host that the user has allowed by name is taken to be their own.
 const DEFAULT_DELAY: Duration = Duration::from_millis(250);
-/// As RFC 9309 has them.
+/// As RFC 9309 has it.
 const ROBOTS_REDIRECTS: usize = 5;
-const ROBOTS_BYTES: usize = 500 << 10;
 
 pub struct Site {
-    rules: Option<Robot>,
+    rules: Robots,
     pace: Pace,
     pacer: Arc<Pacer>,
 }
@@ -42,20 +41,15 @@ impl Site {
             }
         };
         let text = patiently(ask).await.map_err(|failure| failure.within("cannot read robots.txt"))?;
-        let rules = off_thread(move || {
-            let unreadable = |error| Failure::lasting(format!("cannot understand robots.txt: {error}"));
-            let text = &text[..text.floor_char_boundary(ROBOTS_BYTES)];
-            (!text.is_empty()).then(|| Robot::new("openclaw", text.as_bytes()).map_err(unreadable)).transpose()
-        });
-        let rules = rules.await?;
+        let rules = off_thread(move || Ok(Robots::parse(&text))).await?;
 
         let own = crawl.delay.unwrap_or(if client.guard().exempts(url) { Duration::ZERO } else { DEFAULT_DELAY });
-        let asked = seconds(rules.as_ref().and_then(|rules| rules.delay).map(f64::from)).unwrap_or_default();
+        let asked = seconds(rules.delay).unwrap_or_default();
         Ok(Self { rules, pace: Pace::every(own.max(asked)), pacer: Pacer::named(url.origin().ascii_serialization()) })
     }
 
     pub fn allows(&self, url: &Url) -> bool {
-        self.rules.as_ref().is_none_or(|rules| rules.allowed(url.as_str()))
+        self.rules.allows(url)
     }
 
     /// Sends `request` at the site's pace. A `Retry-After` holds back all requests to the site.

@@ -100,8 +100,18 @@ fn the_sites_delay_is_kept_and_a_passing_failure_loses_no_page() {
 }
 
 #[test]
-fn an_endless_site_stops_at_the_default_and_says_so() {
+fn a_page_that_stays_unreachable_fails_the_crawl_unless_a_part_will_do() {
+    let site = Site::answering(|request| match request.path.as_str() {
+        "/b" => status(503, [("retry-after", "0")]),
+        _ => linking("a b c"),
+    });
+    failure(&site, "crawl: 'SITE'").says("/b answered 503").says("partial: true");
+    assert_eq!(crawled(&site, "/", "partial: true"), "/ /a /c");
+}
+
+#[test]
+fn an_endless_site_is_an_error_without_max_pages() {
     let site = Site::answering(|request| linking(&format!("{0}a {0}b", request.path)));
-    let run = project(&site, "crawl: 'SITE'").run().exits(0).says("set `max_pages`");
-    assert_eq!((run.json()["outputs"]["it"].as_array().unwrap().len(), site.received().len()), (100, 101));
+    failure(&site, "crawl: 'SITE'").says("goes on past 1000 pages").says("set `max_pages`");
+    assert_eq!(site.received().len(), 1_001);
 }

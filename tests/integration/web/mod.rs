@@ -8,6 +8,7 @@ mod fetch;
 mod guard;
 mod http;
 mod providers;
+mod robots;
 mod scrape;
 mod search;
 
