@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
+use super::charset::Charset;
 use crate::platform;
 
 /// Puts `bytes` in place of the file, if there is one, keeping its permissions.
@@ -76,24 +76,6 @@ pub fn resolve(path: &Path) -> io::Result<PathBuf> {
     }
 }
 
-/// How a text file turns characters into bytes, as its byte order mark says.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Charset(Option<&'static Encoding>);
-
-impl Charset {
-    pub fn encode(self, text: &str) -> Vec<u8> {
-        match self.0 {
-            Some(encoding) if encoding == UTF_16LE => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            Some(encoding) if encoding != UTF_8 => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-            _ => text.into(),
-        }
-    }
-
-    pub fn encode_file(self, text: &str) -> Vec<u8> {
-        if self.0.is_some() { self.encode(&format!("\u{feff}{text}")) } else { text.into() }
-    }
-}
-
 /// A file that no other `write`, in any process, can change while this lives.
 pub struct Locked {
     file: File,
@@ -140,12 +122,13 @@ impl Locked {
         Ok(self.file.metadata()?.len())
     }
 
-    pub fn charset(&self) -> io::Result<Charset> {
-        Ok(Charset(Encoding::for_bom(&self.bytes_at(0, 3)?).map(|(encoding, _)| encoding)))
+    /// `named`, unless the file has a byte order mark.
+    pub fn charset(&self, named: Charset) -> io::Result<Charset> {
+        Ok(named.of_file(&self.bytes_at(0, 3)?))
     }
 
-    pub fn append(&self, text: &str) -> io::Result<()> {
-        self.replace_end(&[], &self.charset()?.encode(text))
+    pub fn append(&self, text: &str, named: Charset) -> io::Result<()> {
+        self.replace_end(&[], &self.charset(named)?.encode(text)?)
     }
 
     /// Puts `new` in place of `old`, the last bytes of the file, at a cost that does not depend on its size.

@@ -1,6 +1,7 @@
 //! Files of data: reading them, writing them whole, and adding rows to them.
 
 pub mod atom;
+pub mod charset;
 pub mod csv;
 pub mod disk;
 pub mod json;
@@ -49,6 +50,14 @@ impl Format {
             _ => Self::Text,
         }
     }
+}
+
+/// Whether the extension stands for a format that is not text, and that we neither read nor write.
+pub fn is_binary(path: &Path) -> bool {
+    const EXTENSIONS: &str = "xlsx xlsm xlsb xltx xls ods numbers docx doc odt pptx ppt odp pdf epub parquet arrow \
+        feather avro zip gz bz2 xz zst tar 7z png jpg jpeg gif webp";
+    let extension = extension(path);
+    EXTENSIONS.split(' ').any(|it| it == extension)
 }
 
 /// In lower case; empty if there is none.

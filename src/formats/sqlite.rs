@@ -58,7 +58,11 @@ fn choose(tables: &[String], named: Option<&str>) -> Result<Option<String>> {
 
 fn columns(connection: &Connection, table: &str) -> rusqlite::Result<Vec<Column>> {
     let column = |row: &rusqlite::Row| Ok(Column { name: row.get(0)?, declared: row.get(1)?, is_primary: row.get(2)? });
-    let query = "SELECT name, upper(type), pk = 1 FROM pragma_table_xinfo(?) WHERE hidden != 1";
+    // `type_if_empty` notes a late type in the name of an index.
+    let query = "SELECT own.name, coalesce((SELECT substr(note.name, length(own.lead) + 1) FROM pragma_index_list(?1) \
+                 AS note WHERE instr(lower(note.name), lower(own.lead)) = 1), upper(own.type)), own.pk = 1 \
+                 FROM (SELECT *, ?1 || '.' || name || ' holds ' AS lead FROM pragma_table_xinfo(?1)) AS own \
+                 WHERE own.hidden != 1";
     connection.prepare(query)?.query_map([table], column)?.collect()
 }
 
@@ -106,7 +110,8 @@ impl Column {
             ValueRef::Integer(number) => number.into(),
             ValueRef::Real(number) => number.into(),
             ValueRef::Text(text) => {
-                let parsed = (self.declared == JSON).then(|| serde_json::from_slice(text).ok()).flatten();
+                let parsed =
+                    (self.declared == JSON).then(|| crate::json::parse(str::from_utf8(text).ok()?).ok()).flatten();
                 parsed.unwrap_or_else(|| String::from_utf8_lossy(text).into())
             }
             ValueRef::Blob(bytes) => base64::engine::general_purpose::STANDARD.encode(bytes).into(),
@@ -214,7 +219,8 @@ impl Table<'_> {
 
     fn add_columns(&mut self, fields: &[(String, &str)]) -> rusqlite::Result<()> {
         for (name, declared) in fields {
-            if self.column(name).is_some() {
+            if let Some(at) = self.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name)) {
+                self.type_if_empty(at, declared)?;
                 continue;
             }
             let (table, column) = (quoted(&self.name), format!("{} {declared}", quoted(name)));
@@ -224,6 +230,21 @@ impl Table<'_> {
             };
             self.connection.execute(&statement, [])?;
             self.columns.push(Column { name: name.clone(), declared: (*declared).into(), is_primary: false });
+        }
+        Ok(())
+    }
+
+    /// Gives a type to a column that has none and holds only nulls. SQLite cannot change a column's declaration, so
+    /// the type is noted in the name of an empty index, where `columns` finds it.
+    fn type_if_empty(&mut self, at: usize, declared: &str) -> rusqlite::Result<()> {
+        let column = &mut self.columns[at];
+        let (table, name) = (quoted(&self.name), quoted(&column.name));
+        let has_values =
+            || self.connection.prepare(&format!("SELECT 1 FROM {table} WHERE {name} NOT NULL"))?.exists([]);
+        if !declared.is_empty() && column.declared.is_empty() && !has_values()? {
+            let note = quoted(&format!("{}.{} holds {declared}", self.name, column.name));
+            self.connection.execute(&format!("CREATE INDEX {note} ON {table} ({name}) WHERE 0"), [])?;
+            column.declared = declared.into();
         }
         Ok(())
     }

@@ -8,11 +8,11 @@ use std::path::Path;
 
 use serde_json::Value as Json;
 
-use super::disk::{self, Charset, Locked, Version};
+use super::charset::Charset;
+use super::disk::{self, Locked, Version};
 use super::rows::Rows;
-use super::{Format, LARGEST_FILE, csv, failure, json, newline_of, rows, yaml};
+use super::{Format, csv, failure, json, newline_of, rows, yaml};
 use crate::failure::{Failure, Result};
-use crate::text_file;
 
 /// How one file spells its rows.
 pub trait Layout: Send {
@@ -72,6 +72,7 @@ pub struct Settings {
     pub format: Format,
     pub key: Vec<String>,
     pub csv: csv::Hints,
+    pub charset: Charset,
 }
 
 pub struct Table {
@@ -97,8 +98,8 @@ impl Table {
         }
         let Some(file) = file else { return Self::parse("", settings) };
         let version = Some(Version::of(path).map_err(failure)?);
-        let text = text_file::read(path, LARGEST_FILE).map_err(failure)?;
-        Ok(Self { version, charset: file.charset().map_err(failure)?, ..Self::parse(&text, settings)? })
+        let charset = file.charset(settings.charset).map_err(failure)?;
+        Ok(Self { version, charset, ..Self::parse(&charset.read(path)?, settings)? })
     }
 
     fn parse(text: &str, settings: &Settings) -> Result<Self> {
@@ -130,7 +131,7 @@ impl Table {
             layout,
             document,
             index,
-            charset: Charset::default(),
+            charset: settings.charset,
             version: None,
             saved_rows,
         })
@@ -179,14 +180,14 @@ impl Table {
     pub fn save(&mut self, path: &Path, file: Option<&Locked>) -> io::Result<bool> {
         let Document { rows, tail, .. } = &self.document;
         match (file, self.saved_rows) {
-            (None, _) => return disk::create(path, self.whole().as_bytes()),
+            (None, _) => return disk::create(path, &self.charset.encode_file(&self.whole())?),
             (Some(_), saved) if rows.is_empty() || saved == Some(rows.len()) => return Ok(true),
             (Some(file), Some(saved)) => {
                 let end: String = self.document.pieces_from(saved).collect();
-                file.replace_end(&self.charset.encode(tail), &self.charset.encode(&end))?;
+                file.replace_end(&self.charset.encode(tail)?, &self.charset.encode(&end)?)?;
                 self.version = Version::of(path).ok();
             }
-            (Some(_), None) => self.version = Some(disk::new_version(path, &self.charset.encode_file(&self.whole()))?),
+            (Some(_), None) => self.version = Some(disk::new_version(path, &self.charset.encode_file(&self.whole())?)?),
         }
         self.saved_rows = Some(rows.len());
         Ok(true)

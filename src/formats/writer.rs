@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde_json::Value as Json;
 
 use super::atom::Feed;
+use super::charset::Charset;
 use super::disk::{self, Locked};
 use super::rows::Rows;
 use super::table::{Settings, Table};
@@ -18,8 +19,8 @@ use crate::text_file;
 
 /// What a `write` does to its file.
 pub enum Change {
-    Replace(Arc<String>),
-    Append(Arc<String>),
+    Replace(Arc<String>, Charset),
+    Append(Arc<String>, Charset),
     Rows { settings: Settings, rows: Rows, columns: Vec<String> },
     Feed { data: Json, key: Vec<String>, grows: bool, now: Timestamp },
     Database(Arc<sqlite::Change>),
@@ -87,7 +88,7 @@ type Action = Box<dyn FnOnce() -> Result<Outcome> + Send>;
 
 /// Works out the change from the file as it is now. `file` is absent if there is none yet.
 fn plan(path: Arc<Path>, file: Option<Locked>, change: &Change, known: Option<Box<Table>>) -> Result<Action> {
-    let text = match change {
+    let (text, charset) = match change {
         Change::Database(change) => {
             let change = change.clone();
             return Ok(Box::new(move || sqlite::write(&path, &change).map(|()| Outcome::Done(None))));
@@ -101,16 +102,16 @@ fn plan(path: Arc<Path>, file: Option<Locked>, change: &Change, known: Option<Bo
             let old = file.as_ref().filter(|_| *grows).map(|_| text_file::read(&path, LARGEST_FILE));
             let mut feed = Feed::parse(&old.transpose().map_err(failure)?.unwrap_or_default())?;
             feed.add(data.clone(), key, &path.file_stem().unwrap_or_default().to_string_lossy(), *now)?;
-            feed.render().into()
+            (feed.render().into(), Charset::default())
         }
-        Change::Replace(text) | Change::Append(text) => text.clone(),
+        Change::Replace(text, charset) | Change::Append(text, charset) => (text.clone(), *charset),
     };
-    let appends = matches!(change, Change::Append(_));
+    let appends = matches!(change, Change::Append(..));
     Ok(Box::new(move || {
         let is_done = match &file {
-            None => disk::create(&path, text.as_bytes()),
-            Some(file) if appends => file.append(&text).map(|()| true),
-            Some(_) => disk::replace(&path, text.as_bytes()).map(|()| true),
+            None => charset.encode_file(&text).and_then(|bytes| disk::create(&path, &bytes)),
+            Some(file) if appends => file.append(&text, charset).map(|()| true),
+            Some(_) => charset.encode_file(&text).and_then(|bytes| disk::replace(&path, &bytes)).map(|()| true),
         };
         Outcome::of(is_done, None)
     }))

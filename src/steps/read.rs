@@ -1,4 +1,3 @@
-use std::path::Path;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -9,11 +8,11 @@ use super::options::even_null;
 use super::{Context, FilePath, Output, Step};
 use crate::config::Config;
 use crate::failure::{Failure, Result};
+use crate::formats::charset::Charset;
 use crate::formats::disk::{self, Locked};
 use crate::formats::rows::Sink;
-use crate::formats::{self, Format, LARGEST_FILE, blocking, csv, json, sqlite, yaml};
+use crate::formats::{self, Format, blocking, csv, json, sqlite, yaml};
 use crate::template::ListBuilder;
-use crate::text_file;
 
 /// Reads a file. CSV, JSONL and SQLite give a list of rows; the values of a CSV file are all text.
 #[derive(Deserialize, JsonSchema)]
@@ -23,6 +22,8 @@ pub struct Read {
     path: FilePath,
     /// Default: what the extension says, else `text`. A feed is read as text.
     format: Option<Format>,
+    /// The encoding of a text file that has no byte order mark, such as `windows-1252`. Default: `utf-8`.
+    encoding: Option<String>,
     /// The SQLite table or view. Default: the only one.
     table: Option<String>,
     /// The output if there is no such file or table. Without it, that is a failure.
@@ -58,6 +59,7 @@ impl Read {
     async fn read(self) -> Result<Output> {
         let path = disk::resolve(&self.path.0).map_err(formats::failure)?;
         let format = self.format.unwrap_or_else(|| Format::of(&self.path.0));
+        let charset = Charset::named(self.encoding.as_deref())?;
         if format == Format::Sqlite && path.exists() {
             return blocking(move || {
                 let mut rows = ListBuilder::default();
@@ -71,7 +73,7 @@ impl Read {
             return self.default.map(Output::Json).ok_or_else(missing);
         };
         blocking(move || {
-            let text = text_file::read(&path, LARGEST_FILE).map_err(|error| unreadable(&path, error))?;
+            let text = charset.read(&path)?;
             drop(lock);
             self.parse(text, format)
         })
@@ -101,11 +103,4 @@ fn list(read: impl FnOnce(Sink) -> Result<()>) -> Result<Output> {
     let mut list = ListBuilder::default();
     read(&mut |row| list.push(&row))?;
     Ok(Output::List(list.finish()))
-}
-
-fn unreadable(path: &Path, error: std::io::Error) -> Failure {
-    match formats::extension(path).as_str() {
-        "xlsx" | "xls" | "ods" => Failure::lasting("it is a workbook").help("save the sheet as \"CSV UTF-8\""),
-        _ => formats::failure(error),
-    }
 }

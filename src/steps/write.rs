@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -11,6 +11,7 @@ use super::web::OneOrMany;
 use super::{Context, FilePath, Markup, Mistake, Role, Step};
 use crate::config::Config;
 use crate::failure::{Failure, Result};
+use crate::formats::charset::Charset;
 use crate::formats::rows::Rows;
 use crate::formats::table::{Settings, Table};
 use crate::formats::writer::{Change, Writer};
@@ -30,6 +31,8 @@ pub struct Write {
     data: Option<Json>,
     /// Default: what the extension says, else `text`.
     format: Option<Format>,
+    /// The encoding of a text file, such as `windows-1252`. Default: `utf-8`.
+    encoding: Option<String>,
     /// The SQLite table. Default: the only one, or a new one named after the file.
     table: Option<String>,
     /// The fields to write, in order. Default: all that the rows have.
@@ -65,6 +68,9 @@ impl Step for Write {
 
     fn check(written: &Json) -> Result<(), Mistake> {
         let has = |option| written.get(option).is_some();
+        if let Some(path) = written["path"].as_str().filter(|_| !has("format")) {
+            check_extension(Path::new(path), false).map_err(|failure| Mistake { option: "path", failure })?;
+        }
         match (has("content"), has("data")) {
             (true, true) => Err(Mistake::new("data", "`write` takes `content` or `data`, not both")),
             (false, false) => Err(Mistake::new("path", "`write` needs `content` or `data`")
@@ -104,13 +110,25 @@ impl Step for Write {
 impl Write {
     fn change(mut self, long_list: Option<Rows>, now: Timestamp) -> Result<Change> {
         let format = self.format.unwrap_or_else(|| Format::of(&self.path.0));
+        if self.format.is_none() {
+            let first_row = long_list.as_ref().map(|rows| rows.iter().take(1).collect::<Result<Json>>()).transpose()?;
+            check_extension(&self.path.0, first_row.as_ref().or(self.data.as_ref()).is_some_and(has_fields))?;
+        }
+        let charset = Charset::named(self.encoding.as_deref())?;
+        if charset != Charset::default() && matches!(format, Format::Atom | Format::Sqlite) {
+            return Err(Failure::usage("Atom feeds and SQLite files are written as UTF-8").help("remove `encoding`"));
+        }
         let key = OneOrMany::list(self.key.take());
         let grows = self.append || !key.is_empty();
-        let settings =
-            Settings { format, key, csv: csv::Hints::new(&self.path.0, self.separator.as_deref(), self.skip)? };
+        let settings = Settings {
+            format,
+            key,
+            charset,
+            csv: csv::Hints::new(&self.path.0, self.separator.as_deref(), self.skip)?,
+        };
         let Some(data) = self.data.take() else {
             let text = self.content_as(&settings)?;
-            return Ok(self.text_change(text));
+            return Ok(self.text_change(text, charset));
         };
         let is_table = match format {
             Format::Csv | Format::Jsonl | Format::Sqlite => true,
@@ -134,7 +152,7 @@ impl Write {
                     .help("set `format`, or end the name in .csv or .jsonl"));
             }
         };
-        Ok(self.text_change(text))
+        Ok(self.text_change(text, charset))
     }
 
     fn table_change(self, rows: Rows, settings: Settings, grows: bool) -> Result<Change> {
@@ -145,12 +163,12 @@ impl Write {
                 Change::Database(sqlite::Change { table, rows, columns, key: settings.key, grows }.into())
             }
             _ if grows => Change::Rows { settings, rows, columns },
-            _ => Change::Replace(Table::render(&settings, &rows, &columns)?.into()),
+            _ => Change::Replace(Table::render(&settings, &rows, &columns)?.into(), settings.charset),
         })
     }
 
-    fn text_change(&self, text: String) -> Change {
-        if self.append { Change::Append(text.into()) } else { Change::Replace(text.into()) }
+    fn text_change(&self, text: String, charset: Charset) -> Change {
+        if self.append { Change::Append(text.into(), charset) } else { Change::Replace(text.into(), charset) }
     }
 
     fn content_as(&self, settings: &Settings) -> Result<String> {
@@ -183,6 +201,27 @@ impl Write {
             row => rows::with_columns(row, &self.columns),
         }
     }
+}
+
+/// Refuses a file whose name promises a format that it would not have.
+fn check_extension(path: &Path, data_has_fields: bool) -> Result<()> {
+    const OTHER_NOTATIONS: [&str; 11] =
+        ["xml", "html", "htm", "xhtml", "svg", "rss", "opml", "toml", "ini", "ics", "vcf"];
+    let extension = formats::extension(path);
+    if formats::is_binary(path) {
+        Err(Failure::usage(format!("`write` cannot make a .{extension} file"))
+            .help("for a spreadsheet, end the name in .csv; to write text under this name, set `format`"))
+    } else if data_has_fields && OTHER_NOTATIONS.contains(&extension.as_str()) {
+        Err(Failure::usage(format!("`write` cannot lay out `data` as a .{extension} file"))
+            .help("give the text as `content`, or set `format`"))
+    } else {
+        Ok(())
+    }
+}
+
+/// Whether plain text could only show `data` as JSON.
+fn has_fields(data: &Json) -> bool {
+    data.is_object() || data.as_array().is_some_and(|items| items.iter().any(|it| it.is_object() || it.is_array()))
 }
 
 fn rows_in(list: Value) -> Rows {

@@ -11,6 +11,7 @@ mod compiler;
 mod engine;
 mod exec;
 mod extraction;
+mod file_kinds;
 mod files;
 mod filters;
 mod graph;

@@ -55,6 +55,11 @@ pub struct Dialect {
 
 impl Dialect {
     pub fn of(text: &str, hints: &Hints) -> Result<Self> {
+        // Further down, one may be a value that we wrote.
+        if text.lines().next().is_some_and(|line| line.contains('\0')) {
+            return Err(Failure::lasting("its first line holds a zero byte, so it is not text")
+                .help("save it as \"CSV UTF-8\"; if it is UTF-16, set `encoding: utf-16`"));
+        }
         let newline = newline_of(text);
         let lines = || text.split_inclusive(if newline == "\r" { '\r' } else { '\n' });
         let (announced, announcement) = lines().next().and_then(announced_separator).unzip();
