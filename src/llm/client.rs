@@ -6,7 +6,7 @@ use genai::resolver::{AuthData, Endpoint};
 use genai::{Error, ModelIden, ServiceTarget};
 use serde_json::json;
 
-use super::{Api, Conversation, Model, Reply, Thinking, ToolSpec, failures, reply, schema};
+use super::{Api, Conversation, Model, Reply, Thinking, ToolSpec, failures, ollama, reply, schema};
 use crate::failure::{Failure, Result};
 
 /// The model's next reply. `http` must follow no redirect, which would carry the key along.
@@ -22,11 +22,18 @@ pub async fn ask(http: reqwest::Client, model: &Model, conversation: Conversatio
 
 /// Asks again in another way for as long as the provider turns down something that we can do without.
 async fn negotiate(http: reqwest::Client, mut model: Model, mut conversation: Conversation) -> Result<Reply> {
-    let client =
-        genai::Client::builder().with_reqwest(http).build().map_err(|error| failures::explain(error, &model))?;
+    let client = genai::Client::builder()
+        .with_reqwest(http.clone())
+        .build()
+        .map_err(|error| failures::explain(error, &model))?;
     loop {
-        let (request, options) = (request(&conversation, model.api), options(&model, &conversation));
-        let error = match client.exec_chat(target(&model), request, Some(&options)).await {
+        let response = if model.api == Api::Ollama {
+            ollama::chat(&http, &model, &conversation).await
+        } else {
+            let (request, options) = (request(&conversation, model.api), options(&model, &conversation));
+            client.exec_chat(target(&model), request, Some(&options)).await
+        };
+        let error = match response {
             Ok(response) => return reply::read(response),
             Err(Error::ChatResponseGeneration { response_body, model_iden, cause, .. }) => {
                 return reply::salvage(*response_body, model_iden, &cause);
@@ -49,7 +56,8 @@ async fn negotiate(http: reqwest::Client, mut model: Model, mut conversation: Co
 
 fn target(model: &Model) -> ServiceTarget {
     let adapter = match model.api {
-        Api::OpenAi | Api::Ollama => AdapterKind::OpenAI,
+        Api::OpenAi => AdapterKind::OpenAI,
+        Api::Ollama => AdapterKind::Ollama,
         Api::Responses => AdapterKind::OpenAIResp,
         Api::Anthropic => AdapterKind::Anthropic,
         Api::Gemini => AdapterKind::Gemini,
@@ -96,7 +104,7 @@ fn options(model: &Model, conversation: &Conversation) -> ChatOptions {
         extra_headers: Some(model.headers.clone().into_iter().collect::<Vec<_>>().into()),
         ..ChatOptions::default()
     };
-    if matches!(model.api, Api::OpenAi | Api::Responses | Api::Ollama) {
+    if matches!(model.api, Api::OpenAi | Api::Responses) {
         // The library would read the end of `qwen-max` or `mistral-medium` as an effort, and cut it
         // off, unless it is given one. A budget is one that it leaves out of these requests.
         options.reasoning_effort.get_or_insert(ReasoningEffort::Budget(0));
@@ -109,7 +117,7 @@ fn options(model: &Model, conversation: &Conversation) -> ChatOptions {
         (Some(schema), api) if schema::is_closed(schema) || api == Api::Gemini => {
             options.response_format = Some(JsonSpec::new("answer", schema.clone()).into());
         }
-        (Some(schema), Api::OpenAi | Api::Ollama) => {
+        (Some(schema), Api::OpenAi) => {
             body["response_format"] = json!({ "type": "json_schema", "json_schema": { "name": "answer", "strict": false, "schema": schema } });
         }
         (Some(schema), Api::Responses) => {

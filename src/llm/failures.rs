@@ -7,7 +7,7 @@ use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde_json::Value as Json;
 
-use super::Model;
+use super::{Api, Model};
 use crate::failure::Failure;
 use crate::web::outcome;
 
@@ -43,6 +43,9 @@ fn refusal(status: StatusCode, body: &str, headers: &HeaderMap, model: &Model) -
         None => matches!(status.as_u16(), 408 | 409 | 429 | 500..),
     };
     match status.as_u16() {
+        _ if model.api == Api::Ollama && body.contains("exceeds the") && body.contains("context") => {
+            Failure::lasting(message).help("shorten the prompt, or start Ollama with a larger OLLAMA_CONTEXT_LENGTH")
+        }
         _ if passes => Failure::passing(message).retry_after(asked_wait(body, headers)),
         code if matches!(code, 401 | 403) || body.contains("API_KEY_INVALID") => {
             Failure::lasting(message).help(format!("check {}", model.key_variable))

@@ -4,6 +4,7 @@ mod client;
 mod conversation;
 mod defaults;
 mod failures;
+mod ollama;
 mod providers;
 mod reply;
 mod schema;

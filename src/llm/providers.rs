@@ -18,7 +18,6 @@ pub enum Api {
     /// OpenAI's newer protocol, which alone lets its recent models use tools while they reason.
     #[serde(rename = "openai-responses")]
     Responses,
-    /// Ollama's OpenAI-compatible route, which alone honours a schema.
     #[serde(rename = "ollama")]
     Ollama,
     #[serde(rename = "anthropic-messages")]
@@ -197,7 +196,9 @@ fn base_url(written: &str, api: Api) -> Option<Url> {
     let mut url = Url::parse(written.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
     let path = url.path().trim_end_matches('/').trim_end_matches("/chat/completions").trim_end_matches("/responses");
     let has_version = path.rsplit('/').next().is_some_and(|last| last.starts_with("v1"));
+    let path = if api == Api::Ollama { path.trim_end_matches("/v1").trim_end_matches("/api") } else { path };
     let version = match api {
+        Api::Ollama => "",
         Api::OpenAi | Api::Responses if !path.is_empty() => "",
         _ if has_version => "",
         Api::Gemini => "/v1beta",

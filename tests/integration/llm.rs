@@ -224,7 +224,8 @@ fn base_urls_work_with_and_without_the_version() {
         ("openai/m", "http://models.test", "/v1/"),
         ("openai/m", "http://models.test/api/paas/v4/", "/api/paas/v4/"),
         ("openai/m", "http://models.test/v1/chat/completions", "/v1/"),
-        ("ollama/m:7b", "http://models.test/ollama", "/ollama/v1/"),
+        ("ollama/m:7b", "http://models.test/ollama", "/ollama/"),
+        ("ollama/m:7b", "http://models.test/v1", "/"),
         ("anthropic/m", "http://models.test/v1", "/v1/"),
         ("anthropic/m", "http://models.test/anthropic", "/anthropic/v1/"),
     ] {

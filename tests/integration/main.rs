@@ -20,6 +20,7 @@ mod llm;
 mod long_numbers;
 mod mcp_server;
 mod notify;
+mod ollama;
 mod page;
 mod page_api;
 mod planner;
