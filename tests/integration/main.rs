@@ -7,6 +7,7 @@ mod browser;
 mod chat;
 #[cfg(feature = "temporal")]
 mod cluster;
+mod code_blocks;
 mod compiler;
 mod engine;
 mod exec;
