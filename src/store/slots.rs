@@ -14,7 +14,7 @@ pub const MOST_QUEUED_SLOTS: usize = 1000;
 /// How many stretches of passed slots each flow keeps.
 const MOST_PASSED: u32 = 100;
 /// A claim further ahead than this was made on a clock that was wrong.
-pub const FURTHEST_AHEAD: i64 = 86_400_000;
+pub const FURTHEST_AHEAD: i64 = 60_000;
 
 /// The slots of one flow that have come, each list earliest first.
 #[derive(Debug, Default)]
@@ -56,8 +56,9 @@ impl Store {
         .await
     }
 
-    /// Claims those of the slots that no other server has, and gives the ones that will get no run.
-    pub async fn claim_slots(&self, due: Vec<DueSlots>, now: i64) -> Result<Vec<Vec<PassedSlots>>> {
+    /// Claims those of the slots that no other server has. Gives for each flow the time up to which its slots are now
+    /// claimed, and the ones that will get no run.
+    pub async fn claim_slots(&self, due: Vec<DueSlots>, now: i64) -> Result<Vec<(i64, Vec<PassedSlots>)>> {
         let locks = self.locks();
         self.write(Durability::Committed, move |db| {
             reap(db, &locks, now)?;
@@ -97,7 +98,7 @@ struct Claimed {
     content: i64,
 }
 
-fn claim(db: &Connection, mut due: DueSlots) -> Attempted<Vec<PassedSlots>> {
+fn claim(db: &Connection, mut due: DueSlots) -> Attempted<(i64, Vec<PassedSlots>)> {
     let flow = due.flow.as_str();
     let sql = "SELECT last_slot, caught_up_to, file, content FROM schedules WHERE flow = ?";
     let read = |row: &Row<'_>| {
@@ -113,7 +114,8 @@ fn claim(db: &Connection, mut due: DueSlots) -> Attempted<Vec<PassedSlots>> {
         let reason = format!("{} has the same name and was first; give {} a `name` of its own", claimed.file, due.file);
         passed.extend(pass(db, flow, &taken, "skipped", reason)?);
     }
-    let Some(newest) = due.current.last().or(due.backlog.last()).or(due.missed.last()) else { return Ok(passed) };
+    let newest = due.current.last().or(due.backlog.last()).or(due.missed.last());
+    let Some(&newest) = newest else { return Ok((claimed.last_slot, passed)) };
     let caught_up_to = due.backlog.last().copied().unwrap_or(claimed.caught_up_to);
     let sql = "INSERT INTO schedules VALUES (?1, '', ?2, ?3, ?4, ?5) \
                ON CONFLICT (flow) DO UPDATE SET last_slot = ?2, caught_up_to = ?3, file = ?4, content = ?5";
@@ -121,7 +123,7 @@ fn claim(db: &Connection, mut due: DueSlots) -> Attempted<Vec<PassedSlots>> {
 
     passed.extend(pass(db, flow, &due.missed, "missed", "no server was running it, or the machine was asleep".into())?);
     passed.extend(queue(db, &due, caught_up_to)?);
-    Ok(passed)
+    Ok((newest, passed))
 }
 
 /// Queues the slots that get a run, up to the first that cannot: that and the rest are skipped.

@@ -57,12 +57,27 @@ impl Scheduler {
     pub async fn tick(&mut self) -> Duration {
         self.service.reload();
         let ticked = self.claim_and_start().await;
+        self.service.report("clock", self.clock_problem());
         if self.service.watch(ON_HOLD, ticked).is_none() {
             return SHORTEST_NAP;
         }
         let nap = (NAP_PER_FILE * self.catalog.entries.len() as u32).clamp(SHORTEST_NAP, LONGEST_NAP);
         let next = self.watches.values().filter_map(|watch| watch.next).min();
         next.map_or(nap, |next| nap.min(next.duration_since(self.service.now()).try_into().unwrap_or_default()))
+    }
+
+    /// Going back with the clock could run a slot twice, so the schedules wait, and say so.
+    fn clock_problem(&self) -> Option<Problem> {
+        let now = self.service.now();
+        let held = self.watches.values().filter(|watch| watch.is_held(now));
+        let mut lines: Vec<_> =
+            held.map(|watch| format!("{} is on hold until {:.0}.\n", watch.plan.name, watch.claimed_to)).collect();
+        lines.sort();
+        (!lines.is_empty()).then(|| Problem {
+            title: "Schedules are on hold, since the clock has gone back and their last slot is in the future".into(),
+            detail: lines.concat()
+                + "If this machine's clock is wrong, set it. If it is right now, edit a schedule to start it from now.",
+        })
     }
 
     async fn claim_and_start(&mut self) -> Result<()> {
@@ -99,7 +114,6 @@ impl Scheduler {
         for (claimed_to, plan) in join_all(registrations).await {
             let mut watch = Watch { plan, since: now, claimed_to: now, next: None };
             watch.move_to(instant(claimed_to?));
-            self.service.report(&format!("clock {}", watch.plan.name), watch.clock_problem(now));
             self.watches.insert(watch.plan.name.clone(), watch);
         }
         Ok(())
@@ -114,10 +128,10 @@ impl Scheduler {
             return Ok(Vec::new());
         }
         let slots = due.iter().map(|watch| due_slots(&watch.plan, watch.claimed_to, watch.since, now));
-        let passed = self.service.store.claim_slots(slots.collect(), now.as_millisecond()).await?;
-        for (watch, passed) in due.iter_mut().zip(passed) {
-            watch.move_to(now);
-            self.service.report(&format!("clock {}", watch.plan.name), None);
+        let claims = self.service.store.claim_slots(slots.collect(), now.as_millisecond()).await?;
+        for (watch, (claimed_to, passed)) in due.iter_mut().zip(claims) {
+            // Another server's clock may be ahead of ours.
+            watch.move_to(now.max(instant(claimed_to)));
             passed.iter().for_each(|passed| self.service.log(passed_event(passed).flow(&watch.plan.name)));
         }
         Ok(due.iter().map(|watch| watch.plan.name.clone()).collect())
@@ -145,12 +159,11 @@ impl Watch {
         self.next = self.plan.triggers.schedule.as_ref().and_then(|schedule| schedule.after(claimed_to).next());
     }
 
-    /// Going back with the clock could run a slot twice, so the schedule waits, and says so.
-    fn clock_problem(&self, now: Timestamp) -> Option<Problem> {
-        (self.claimed_to.as_millisecond() - now.as_millisecond() > FURTHEST_AHEAD).then(|| Problem {
-            title: format!("{} is on hold: its last slot, {:.0}, is in the future", self.plan.name, self.claimed_to),
-            detail: "Set this machine's clock. If it is right now and was wrong then, edit the schedule.".into(),
-        })
+    /// Whether a slot that is still to come counts as claimed.
+    fn is_held(&self, now: Timestamp) -> bool {
+        let coming = || self.plan.triggers.schedule.as_ref()?.after(now).next();
+        self.claimed_to.as_millisecond() - now.as_millisecond() > FURTHEST_AHEAD
+            && coming().is_some_and(|slot| slot <= self.claimed_to)
     }
 }
 

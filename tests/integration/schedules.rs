@@ -133,6 +133,34 @@ fn a_schedule_claimed_far_into_the_future_says_so_until_it_is_edited() {
 }
 
 #[test]
+fn a_clock_that_was_ahead_for_a_moment_puts_schedules_on_hold_aloud() {
+    for (ahead, held_until, next) in
+        [("2027-05-05T06:10:00Z", "2027-05-05T06:", "2027-05-05T07:00:00Z"), ("09:10:00", "T09:", "10:00:00")]
+    {
+        let project = Project::with_flow("on: { cron: 0 * * * *, timezone: UTC }\nsteps: [{set: 1}]");
+        let [mut daemon, mut other] = [(); 2].map(|()| Daemon::start(&project, "06:05:00"));
+        daemon.tick(ahead).settle().tick("06:11:00");
+        other.tick("07:00:00");
+        for problems in [daemon.service.problems(), other.service.problems()] {
+            assert!(problems[0].title.contains("on hold") && problems[0].detail.contains(held_until), "{problems:?}");
+        }
+        assert_eq!(daemon.tick("07:00:00").settle().slots().len(), 1);
+        assert_eq!(other.tick(next).settle().slots().len(), 2);
+        assert_eq!(other.service.problems(), []);
+    }
+}
+
+#[test]
+fn an_edit_ends_a_hold_of_some_hours() {
+    let project = Project::with_flow("on: { cron: 0 * * * *, timezone: UTC }\nsteps: [{set: 1}]");
+    let mut daemon = Daemon::start(&project, "06:05:00");
+    daemon.tick("09:10:00").settle().tick("06:11:00");
+    project.write("flow.yaml", "on: { cron: '@hourly', timezone: UTC }\nsteps: [{set: 1}]");
+    assert!(daemon.tick("06:12:00").tick("07:00:00").settle().slots().contains(&"07:00".into()));
+    assert_eq!(daemon.service.problems(), []);
+}
+
+#[test]
 fn after_a_suspend_one_run_catches_up_and_the_rest_is_recorded() {
     let project = Project::with_flow("on: { cron: '*/10 * * * *', timezone: UTC }\nsteps: [{set: 1}]");
     let mut daemon = Daemon::start(&project, "01:05:00");
