@@ -210,7 +210,7 @@ impl Exec {
             let is_wrapped = sandbox.is_some() || !command::scripts(&argv, None).is_empty();
             return Err(self.run.failure(&finished, is_wrapped, &dir, cx));
         }
-        let json = serde_json::from_str(&finished.stdout).unwrap_or_default();
+        let json = crate::json::parse(&finished.stdout).unwrap_or_default();
         Ok(Output { stdout: finished.stdout, stderr: finished.stderr, code: 0, json })
     }
 }

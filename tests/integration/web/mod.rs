@@ -3,10 +3,12 @@
 mod cache;
 mod crawl;
 mod feed;
+mod feed_reading;
 mod fetch;
 mod guard;
 mod http;
 mod providers;
+mod robots;
 mod scrape;
 mod search;
 
