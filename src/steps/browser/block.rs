@@ -3,14 +3,15 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
+use super::commit::{Commits, Mark};
 use super::login::Login;
-use super::visit::{Commits, Visit};
+use super::visit::Visit;
 use crate::browser::{Commander, Pool, Reach, Target};
 use crate::config::Config;
 use crate::failure::{Failure, Fault, Result};
-use crate::steps::{Context, Mistake, Resources, Role, Step, Steps, Verbosity, is_template};
+use crate::steps::{Context, Mistake, Resources, Role, Step, Steps, Verbosity};
 
 /// Runs steps in one tab of a real browser, whose logins last between runs.
 #[derive(Deserialize, JsonSchema)]
@@ -28,39 +29,33 @@ pub struct Block {
     /// `false` shows the browser's window.
     headless: Option<bool>,
     /// `false` says that the block changes nothing, which makes it a read.
+    #[expect(dead_code, reason = "it is read as written, into `commits`")]
     commit: Option<bool>,
     #[serde(default)]
     #[schemars(skip)]
-    marks_commit: bool,
+    commits: Commits,
 }
 
 impl Step for Block {
     const NAME: &'static str = "browser";
-    const NOT_PREVIEWED: &'static [&'static str] = &["login", "marks_commit"];
+    const NOT_PREVIEWED: &'static [&'static str] = &["login", "commits"];
     const COMMITS_ITSELF: bool = true;
     type Output = Json;
 
     fn role(written: &Json) -> Role {
-        let submits = submitters(&written["steps"]).iter().any(|mark| flag(mark) != Some(false));
-        if submits && flag(&written["commit"]) != Some(false) { Role::Effect } else { Role::Read }
+        if Commits::of(written).is_ok_and(|commits| commits == Commits::Never) { Role::Read } else { Role::Effect }
     }
 
     fn check(written: &Json) -> Result<(), Mistake> {
-        let marks = submitters(&written["steps"]);
-        if marks.iter().chain([&&written["commit"]]).any(|mark| mark.as_str().is_some_and(is_template)) {
-            return Err(Mistake::new("commit", "`commit` is read before the run starts, so it cannot be a template"));
-        }
-        if flag(&written["commit"]) == Some(false) && marks_commit(&written["steps"]) {
-            return Err(Mistake::new("commit", "the block is a read, yet one of its steps has `commit: true`"));
-        }
-        if marks_commit(&written["login"]["steps"]) {
+        Commits::of(written)?;
+        if Mark::among(&written["login"]["steps"])? == Mark::Commits {
             return Err(Mistake::new("login", "a login step cannot be the commit point"));
         }
         Login::check(&written["login"])
     }
 
     fn derived(written: &Json) -> Option<(&'static str, Json)> {
-        Some(("marks_commit", marks_commit(&written["steps"]).into()))
+        Some(("commits", json!(Commits::of(written).ok()?)))
     }
 
     fn timeout(&self, _: &Config) -> Option<Duration> {
@@ -72,12 +67,7 @@ impl Step for Block {
         let browser = cx.browsers()?.browser(self.profile.as_deref(), self.headless, &log).await?;
         let tab = browser.new_tab().await?;
         tab.dismiss(self.dismiss);
-        let commits = match (self.commit, self.marks_commit) {
-            (Some(false), _) => Commits::Never,
-            (_, true) => Commits::FromMark,
-            (_, false) => Commits::FromFirst,
-        };
-        let visit = Arc::new(Visit::new(tab, self.login, commits));
+        let visit = Arc::new(Visit::new(tab, self.login, self.commits));
         let outcome = match cx.run_steps(self.steps, "", visit.clone()).await {
             Ok(outputs) => visit.conclude(cx).await.map(|()| outputs),
             Err(failure) => Err(failure),
@@ -95,44 +85,6 @@ fn no_longer_passing(mut failure: Failure) -> Failure {
         failure.fault = Fault::Lasting;
     }
     failure
-}
-
-/// A boolean as it may be written. None for a template.
-fn flag(written: &Json) -> Option<bool> {
-    match written.as_str().map_or_else(|| written.to_string(), str::to_lowercase).as_str() {
-        "true" | "yes" | "on" | "1" => Some(true),
-        "false" | "no" | "off" | "0" => Some(false),
-        _ => None,
-    }
-}
-
-fn marks_commit(steps: &Json) -> bool {
-    submitters(steps).iter().any(|mark| flag(mark) == Some(true))
-}
-
-/// The `commit` option of each written step that can submit, however deeply it is nested.
-fn submitters(steps: &Json) -> Vec<&Json> {
-    let mut marks = Vec::new();
-    for step in steps.as_array().into_iter().flatten() {
-        marks.extend(submitters(&step["steps"]));
-        let kinds = step
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter_map(|(key, options)| Some((crate::steps::find(key)?, options)));
-        for (kind, options) in kinds {
-            let option = |name| step.get(name).unwrap_or(&options[name]);
-            let is_marked = flag(option("commit")) == Some(true);
-            let submits = match kind.name {
-                "click" | "press" | "evaluate" => true,
-                "type" => is_marked || !(option("submit").is_null() || flag(option("submit")) == Some(false)),
-                "fill" | "select" | "upload" | "drag" => is_marked,
-                _ => false,
-            };
-            marks.extend(submits.then(|| option("commit")));
-        }
-    }
-    marks
 }
 
 impl Resources {

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
+use super::commit::Mark;
 use super::{Visit, action, aimed, names_target, required};
-use crate::browser::{Target, field_values};
+use crate::browser::field_values;
 use crate::failure::{Failure, Result};
 use crate::steps::{Context, Step};
 
@@ -45,48 +46,51 @@ enum Written {
 /// Fields with their values, in the order in which they were written.
 #[derive(Deserialize)]
 #[serde(try_from = "Json")]
-struct Entries(Vec<(Option<Target>, Json, Option<bool>)>);
+struct Entries(Vec<Entry>);
+
+/// One entry for each field, in whichever form they were written. None if that is no form of ours.
+pub(super) fn written_entries(mut written: Json) -> Option<Vec<Json>> {
+    if let (true, Some(options)) = (names_target(&written), written.as_object_mut())
+        && let Some(value) = options.shift_remove("values").or_else(|| options.shift_remove("option"))
+    {
+        options.insert("value".into(), value);
+    }
+    let is_entry = names_target(&written) && written.get("value").is_some();
+    match written {
+        Json::Array(entries) => Some(entries),
+        one if is_entry => Some(vec![one]),
+        Json::Object(mut fields) => {
+            let commit = fields.get("commit").and_then(Json::as_bool).inspect(|_| drop(fields.shift_remove("commit")));
+            let entry = |(label, value)| json!({ "target": label, "value": value, "commit": commit });
+            Some(fields.into_iter().map(entry).collect())
+        }
+        _ => None,
+    }
+}
 
 impl TryFrom<Json> for Entries {
     type Error = Failure;
 
-    fn try_from(mut written: Json) -> Result<Self> {
-        let entry = |written: Json| {
-            let entry: Entry = serde_json::from_value(written).map_err(|error| Failure::usage(error.to_string()))?;
-            Ok((entry.target(), entry.value.0, entry.commit))
-        };
-        if let (true, Some(options)) = (names_target(&written), written.as_object_mut())
-            && let Some(value) = options.shift_remove("values").or_else(|| options.shift_remove("option"))
-        {
-            options.insert("value".into(), value);
-        }
-        let is_entry = names_target(&written) && written.get("value").is_some();
-        match written {
-            Json::Array(entries) => entries.into_iter().map(entry).collect::<Result<_>>().map(Self),
-            one if is_entry => Ok(Self(vec![entry(one)?])),
-            Json::Object(mut fields) => {
-                let commit =
-                    fields.get("commit").and_then(Json::as_bool).inspect(|_| drop(fields.shift_remove("commit")));
-                Ok(Self(fields.into_iter().map(|(label, value)| (Some(Target::Label(label)), value, commit)).collect()))
-            }
-            _ => {
-                Err(Failure::usage("expected a map of fields to values, or a list of targets that each have a `value`"))
-            }
-        }
+    fn try_from(written: Json) -> Result<Self> {
+        let entries = written_entries(written).ok_or_else(|| {
+            Failure::usage("expected a map of fields to values, or a list of targets that each have a `value`")
+        })?;
+        let entry = |written| serde_json::from_value(written).map_err(|error| Failure::usage(error.to_string()));
+        entries.into_iter().map(entry).collect::<Result<_>>().map(Self)
     }
 }
 
 impl Entries {
     fn describe(&self) -> String {
-        self.0.iter().map(|(target, ..)| super::shown(target.clone())).collect::<Vec<_>>().join(", ")
+        self.0.iter().map(|entry| super::shown(entry.target())).collect::<Vec<_>>().join(", ")
     }
 
-    async fn fill(&self, cx: &Context) -> Result<()> {
+    async fn fill(&self, kind: &str, cx: &Context) -> Result<()> {
         let visit = Visit::of(cx)?;
         let filling = || async {
-            for (target, value, commit) in &self.0 {
-                let gate = visit.gate_if_marked(cx, *commit);
-                visit.tab.fill(&required(target.clone())?, &field_values(value)?, &cx.secrets, &gate).await?;
+            for entry in &self.0 {
+                let gate = visit.gate(cx, Mark::of(kind, entry.commit, false));
+                visit.tab.fill(&required(entry.target())?, &field_values(&entry.value.0)?, &cx.secrets, &gate).await?;
             }
             Ok(())
         };
@@ -109,7 +113,7 @@ impl Step for Fill {
     }
 
     async fn run(self, cx: &Context) -> Result<()> {
-        self.0.fill(cx).await
+        self.0.fill(Self::NAME, cx).await
     }
 }
 
@@ -127,6 +131,6 @@ impl Step for Select {
     }
 
     async fn run(self, cx: &Context) -> Result<()> {
-        self.0.fill(cx).await
+        self.0.fill(Self::NAME, cx).await
     }
 }

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+use super::commit::Mark;
 use super::{Visit, action, aimed, check_target, names_target, required, shown};
 use crate::browser::{Area, Downloaded, Target, unused_name};
 use crate::failure::Result;
@@ -41,7 +42,7 @@ impl Step for Upload {
     async fn run(self, cx: &Context) -> Result<()> {
         let (visit, target) = (Visit::of(cx)?, self.target().unwrap_or_else(|| Target::css("input[type=file]")));
         let files: Vec<_> = self.files.into_iter().map(|file| file.0).collect();
-        let gate = visit.gate_if_marked(cx, self.commit);
+        let gate = visit.gate(cx, Mark::of(Self::NAME, self.commit, false));
         visit.act(cx, || visit.tab.upload(&target, &files, &gate)).await
     }
 }

@@ -4,10 +4,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
+use super::commit::Mark;
 use super::mouse::{Dialog, dialog_answer};
 use super::visit::Submission;
 use super::{Visit, action, aimed};
-use crate::browser::{Chord, NoGate, Target};
+use crate::browser::{Chord, Gate, NoGate, Target};
 use crate::failure::Result;
 use crate::steps::{Context, Mistake, Step, is_template};
 
@@ -45,7 +46,7 @@ impl Step for Press {
     async fn run(self, cx: &Context) -> Result<()> {
         let (visit, chord) = (Visit::of(cx)?, self.key.parse()?);
         let dialog = dialog_answer(self.dialog, self.answer);
-        let gate = visit.gate(cx, Submission { commit: self.commit, dialog, ..Submission::default() });
+        let gate = visit.gate(cx, Submission { dialog, ..Mark::of(Self::NAME, self.commit, false).into() });
         visit.act(cx, || visit.tab.press(&chord, self.target.as_ref(), &gate)).await
     }
 }
@@ -90,16 +91,13 @@ impl Step for Type {
             _ => String::new(),
         };
         let (visit, target) = (Visit::of(cx)?, self.target());
-        let gate = visit.gate(cx, Submission { commit: self.commit, ..Submission::default() });
+        let gate = visit.gate(cx, Mark::of(Self::NAME, self.commit, self.submit));
         let typing = || async {
             if let Some(target) = target.as_ref().filter(|_| self.clear) {
                 visit.tab.fill(target, &[], &cx.secrets, &NoGate).await?;
             }
-            let commits_typing = self.commit == Some(true) && !self.submit;
-            visit
-                .tab
-                .type_text(&text, target.as_ref(), &cx.secrets, if commits_typing { &gate } else { &NoGate })
-                .await?;
+            let typing_gate: &dyn Gate = if self.submit { &NoGate } else { &gate };
+            visit.tab.type_text(&text, target.as_ref(), &cx.secrets, typing_gate).await?;
             if self.submit { visit.tab.press(&"Enter".parse()?, None, &gate).await } else { Ok(()) }
         };
         visit.act(cx, typing).await

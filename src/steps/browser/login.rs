@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::Wait;
-use super::visit::{Commits, SEND_PATIENCE, Visit};
+use super::commit::Commits;
+use super::visit::{SEND_PATIENCE, Visit};
 use crate::browser::Conditions;
 use crate::failure::{Failure, Result};
 use crate::steps::{Context, Mistake, Step, Steps, Verbosity};

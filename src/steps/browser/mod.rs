@@ -2,6 +2,7 @@
 
 mod block;
 mod command;
+mod commit;
 mod fields;
 mod files;
 mod keys;

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+use super::commit::Mark;
 use super::visit::Submission;
 use super::{Visit, action, aimed, check_target, required, shown};
 use crate::browser::{self, Button, DialogAnswer, Direction, Modifier, Target};
@@ -58,7 +59,8 @@ impl Step for Click {
     async fn run(self, cx: &Context) -> Result<()> {
         let (visit, target) = (Visit::of(cx)?, required(self.target())?);
         let dialog = dialog_answer(self.dialog, self.answer);
-        let gate = visit.gate(cx, Submission { commit: self.commit, dialog, subject: target.to_string() });
+        let mark = Mark::of(Self::NAME, self.commit, false);
+        let gate = visit.gate(cx, Submission { mark, dialog, subject: target.to_string() });
         let click =
             browser::Click { button: self.button.unwrap_or_default(), double: self.double, modifiers: self.modifiers };
         visit.act(cx, || visit.tab.click(&target, &click, &gate)).await
@@ -114,7 +116,7 @@ impl Step for Drag {
 
     async fn run(self, cx: &Context) -> Result<()> {
         let visit = Visit::of(cx)?;
-        let gate = visit.gate_if_marked(cx, self.commit);
+        let gate = visit.gate(cx, Mark::of(Self::NAME, self.commit, false));
         visit.act(cx, || visit.tab.drag(&self.from, &self.to, &gate)).await
     }
 }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::visit::Submission;
+use super::commit::Mark;
 use super::{Visit, action};
 use crate::browser::Target;
 use crate::failure::Result;
@@ -35,7 +35,7 @@ impl Step for Evaluate {
 
     async fn run(self, cx: &Context) -> Result<Json> {
         let (visit, source) = (Visit::of(cx)?, script_text(&self.script));
-        let gate = visit.gate(cx, Submission { commit: self.commit, ..Submission::default() });
+        let gate = visit.gate(cx, Mark::of(Self::NAME, self.commit, false));
         visit.act(cx, || visit.tab.evaluate(&source, self.target.as_ref(), &self.args, &gate)).await
     }
 }

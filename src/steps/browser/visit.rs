@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use regex::Regex;
 
+use super::commit::{Commits, Mark};
 use super::login::Login;
 use crate::browser::{DialogAnswer, Gate, Tab};
 use crate::failure::{Failure, Fault, Result};
@@ -20,14 +21,6 @@ const LONGEST_ANSWER: Duration = Duration::from_secs(60);
 pub const SEND_PATIENCE: Duration = Duration::from_secs(1);
 /// How long a login page must show before an action in mid-block stops waiting for its target.
 const SIGNED_OUT_PATIENCE: Duration = Duration::from_secs(3);
-
-/// Which of the actions that can submit are the block's effect.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Commits {
-    Never,
-    FromFirst,
-    FromMark,
-}
 
 #[derive(Default)]
 pub(super) struct Progress {
@@ -52,12 +45,17 @@ pub struct Visit {
 }
 
 /// What a step says about an input that can submit.
-#[derive(Default)]
 pub struct Submission {
-    pub commit: Option<bool>,
+    pub mark: Mark,
     pub dialog: Option<DialogAnswer>,
     /// What is clicked, in words.
     pub subject: String,
+}
+
+impl From<Mark> for Submission {
+    fn from(mark: Mark) -> Self {
+        Self { mark, dialog: None, subject: String::new() }
+    }
 }
 
 /// Commits the block, if the input that is about to be sent is its effect.
@@ -113,13 +111,8 @@ impl Visit {
         Ok(result)
     }
 
-    pub fn gate<'a>(&'a self, cx: &'a Context, submission: Submission) -> CommitGate<'a> {
-        CommitGate { visit: self, cx, submission }
-    }
-
-    /// The gate of an action that only submits if it is marked, such as a list that saves on change.
-    pub fn gate_if_marked<'a>(&'a self, cx: &'a Context, commit: Option<bool>) -> CommitGate<'a> {
-        self.gate(cx, Submission { commit: commit.or(Some(false)), ..Submission::default() })
+    pub fn gate<'a>(&'a self, cx: &'a Context, submission: impl Into<Submission>) -> CommitGate<'a> {
+        CommitGate { visit: self, cx, submission: submission.into() }
     }
 
     pub(super) fn confirm(&self) {
@@ -177,14 +170,10 @@ impl Visit {
 impl Gate for CommitGate<'_> {
     fn pass(&self) -> BoxFuture<'_, Result<()>> {
         Box::pin(async {
-            let (Visit { tab, commits, progress, .. }, Submission { commit, dialog, subject }) =
+            let (Visit { tab, commits, progress, .. }, Submission { mark, dialog, subject }) =
                 (self.visit, &self.submission);
             let was_committed = progress.lock().committed;
-            let is_effect = match commits {
-                Commits::Never => false,
-                Commits::FromFirst => commit.unwrap_or(true),
-                Commits::FromMark => commit.unwrap_or(was_committed),
-            };
+            let is_effect = commits.includes(*mark, was_committed)?;
             if is_effect {
                 self.cx.commit().await?;
                 tab.forbid_resending(true);

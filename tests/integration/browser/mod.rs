@@ -6,6 +6,7 @@ mod commit;
 mod failures;
 mod guard;
 mod logins;
+mod marks;
 mod models;
 mod profiles;
 mod reading;

@@ -21,9 +21,10 @@ fn a_block_is_an_effect_only_if_it_can_submit() {
         json!({ "steps": [{ "evaluate": "go()" }] }),
         json!({ "steps": [{ "type": { "target": "a", "text": "b", "submit": "{{ inputs.send }}" } }] }),
         json!({ "steps": [{ "upload": { "files": "a" }, "commit": true }] }),
+        json!({ "steps": [{ "select": [{ "target": "a", "value": "b", "commit": true }] }] }),
     ];
     assert_eq!(reads.map(role), [Role::Read; 4]);
-    assert_eq!(effects.map(role), [Role::Effect; 4]);
+    assert_eq!(effects.map(role), [Role::Effect; 5]);
 }
 
 #[test]
