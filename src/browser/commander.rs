@@ -8,6 +8,7 @@ use serde_json::{Value as Json, json};
 
 use super::cdp::BROWSER;
 use super::command::{CookieChange, Describe, Expectation, Field, Picture};
+use super::forms::Filling;
 use super::profile::cannot;
 use super::tab_list::TabList;
 use super::{
@@ -126,8 +127,13 @@ impl Commander {
                     .await?;
             }
             Command::Type { r#ref, text, submit, slowly } => {
-                tab.fill(&target(&r#ref), &[if slowly { String::new() } else { text.clone() }], &self.secrets, &NoGate)
-                    .await?;
+                tab.fill(
+                    &target(&r#ref),
+                    &vec![if slowly { String::new() } else { text.clone() }].into(),
+                    &self.secrets,
+                    &NoGate,
+                )
+                .await?;
                 if slowly {
                     tab.type_text(&text, Some(&target(&r#ref)), &self.secrets, &NoGate).await?;
                 }
@@ -139,10 +145,14 @@ impl Commander {
             Command::Hover { r#ref } => tab.hover(&target(&r#ref)).await?,
             Command::ScrollIntoView { r#ref } => tab.scroll_into_view(&target(&r#ref)).await?,
             Command::Drag { from, to } => tab.drag(&target(&from), &target(&to), &NoGate).await?,
-            Command::Select { r#ref, values } => tab.fill(&target(&r#ref), &values, &self.secrets, &NoGate).await?,
+            Command::Select { r#ref, values } => {
+                let choices = Filling { values, must_choose: true, saves: false };
+                tab.fill(&target(&r#ref), &choices, &self.secrets, &NoGate).await?;
+            }
             Command::Fill { fields, fields_file } => {
                 for field in self.fields(fields, fields_file)? {
-                    tab.fill(&target(&field.r#ref), &field_values(&field.value)?, &self.secrets, &NoGate).await?;
+                    tab.fill(&target(&field.r#ref), &field_values(&field.value)?.into(), &self.secrets, &NoGate)
+                        .await?;
                 }
             }
             Command::Wait(Expectation { css, text, text_gone, url, load, script, time: _ }) => {

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value as Json, json};
 
 use super::locate::{Element, Purpose};
 use super::pointer::Click;
 use super::profile::cannot;
-use super::target::Parts;
 use super::{Gate, NoGate, Tab, Target};
 use crate::failure::{Failure, Result};
 use crate::secrets::Secrets;
@@ -25,8 +25,14 @@ pub enum Plan {
         password: bool,
     },
     Click,
-    /// A list that a script draws: open it, then click the choice.
-    Open,
+    /// A list that a script draws, which takes several moves.
+    Pick,
+    /// A field that takes its value from a script, not from keys.
+    Set,
+    /// A date picker, which takes it through its own API.
+    Date,
+    /// An editor that lives in a frame.
+    Frame,
     Nothing,
     Wait {
         why: String,
@@ -51,10 +57,53 @@ impl Plan {
     }
 }
 
+/// What `script/lists.js` wants done next.
+#[derive(Deserialize)]
+#[serde(tag = "next", rename_all = "lowercase")]
+enum Move {
+    Click {
+        chooses: bool,
+    },
+    Search {
+        text: String,
+    },
+    /// The script itself is about to change what is chosen.
+    Change,
+    Wait {
+        why: String,
+    },
+    End {
+        why: String,
+    },
+}
+
+/// What a field is to be given.
+#[derive(Default)]
+pub struct Filling {
+    pub values: Vec<String>,
+    /// They are choices of a list, and not text for its search box.
+    pub must_choose: bool,
+    /// The page saves the change by itself, so it is made only once.
+    pub saves: bool,
+}
+
+impl From<Vec<String>> for Filling {
+    fn from(values: Vec<String>) -> Self {
+        Self { values, ..Self::default() }
+    }
+}
+
 enum Attempt {
     Took,
     Hindered(String),
     Undone(String),
+}
+
+impl Attempt {
+    /// A field whose page has left has done its job, as a list that jumps to its choice does.
+    fn judged(mismatch: Option<String>) -> Self {
+        mismatch.filter(|how| !how.is_empty()).map_or(Self::Took, Self::Undone)
+    }
 }
 
 /// A value as the texts that a field is given. Null clears the field.
@@ -70,15 +119,13 @@ pub fn field_values(value: &Json) -> Result<Vec<String>> {
 
 impl Tab {
     /// Gives a field its value, and checks that it took. What goes into a password field joins `secrets`.
-    pub async fn fill(&self, target: &Target, values: &[String], secrets: &Secrets, gate: &dyn Gate) -> Result<()> {
+    pub async fn fill(&self, target: &Target, filling: &Filling, secrets: &Secrets, gate: &dyn Gate) -> Result<()> {
         let mut attempts = 0;
         loop {
             let element = self.locate(target, Purpose::Fill).await?;
-            gate.pass().await?;
-            self.state.send_modify(|state| state.traffic.input_begins());
-            match self.try_fill(&element, values, secrets, attempts > 0).await? {
+            match self.try_fill(&element, filling, secrets, gate, attempts > 0).await? {
                 Attempt::Took => return Ok(()),
-                Attempt::Undone(how) if attempts + 1 == MOST_ATTEMPTS => {
+                Attempt::Undone(how) if filling.saves || attempts + 1 == MOST_ATTEMPTS => {
                     return Err(Failure::lasting(format!("{} {how}", element.description)));
                 }
                 Attempt::Undone(how) => {
@@ -90,33 +137,98 @@ impl Tab {
         }
     }
 
-    async fn try_fill(&self, element: &Element, values: &[String], secrets: &Secrets, again: bool) -> Result<Attempt> {
-        let is_secret = values.iter().any(|value| secrets.appear_in(value));
-        let plan = self.call(&element.world, "planFill", json!([element.index, values, is_secret])).await?;
+    async fn try_fill(
+        &self,
+        element: &Element,
+        filling: &Filling,
+        secrets: &Secrets,
+        gate: &dyn Gate,
+        again: bool,
+    ) -> Result<Attempt> {
+        let (Element { world, index, .. }, values) = (element, &filling.values);
+        let secret = values.iter().any(|value| secrets.appear_in(value));
+        let how = json!({ "secret": secret, "mustChoose": filling.must_choose, "watch": !filling.saves });
+        let plan = self.call(world, "planFill", json!([index, values, how])).await?;
+        self.state.send_modify(|state| state.filled.extend([world.unique_id.clone()]));
         match plan.unwrap_or_else(Plan::gone) {
             Plan::Type { editor, password } => {
                 let text = values.concat();
                 if password {
                     secrets.hide_derived(&text);
                 }
+                self.begin_input(gate).await?;
                 match editor && again && text.trim().contains('\n') {
                     true => self.enter_lines(text.trim()).await?,
                     false => self.replace_selection(&text).await?,
                 }
             }
             Plan::Click => {
-                if let Some(obstacle) = self.try_click(element, &Click::default(), &NoGate).await? {
+                if let Some(obstacle) = self.try_click(element, &Click::default(), gate).await? {
                     return Ok(Attempt::Hindered(obstacle));
                 }
             }
-            Plan::Open => return self.pick_from_list(element, values).await,
-            Plan::Nothing => {}
+            Plan::Set => {
+                self.begin_input(gate).await?;
+                self.call::<IgnoredAny>(world, "setByScript", json!([index, values])).await?;
+            }
+            Plan::Pick => return self.pick_from_list(element, gate).await,
+            Plan::Date => return self.set_dates(element, values, gate).await,
+            Plan::Frame => {
+                let Some(editor) = self.editor_within(element).await? else {
+                    return Plan::gone().obstacle(element).map(Attempt::Hindered);
+                };
+                return Box::pin(self.try_fill(&editor, filling, secrets, gate, again)).await;
+            }
+            Plan::Nothing => self.begin_input(gate).await?,
             plan => return plan.obstacle(element).map(Attempt::Hindered),
         }
-        let mismatch: Option<String> = self.call(&element.world, "mismatch", json!([element.index, values])).await?;
-        self.after_input(Some(&element.world)).await?;
-        // A field whose page has left has done its job, as a list that jumps to its choice does.
-        Ok(mismatch.filter(|how| !how.is_empty()).map_or(Attempt::Took, Attempt::Undone))
+        let mismatch = self.call(world, "mismatch", json!([index, values])).await?;
+        self.after_input(Some(world)).await?;
+        Ok(Attempt::judged(mismatch))
+    }
+
+    /// The editable body of the frame that `owner` holds.
+    pub(super) async fn editor_within(&self, owner: &Element) -> Result<Option<Element>> {
+        for world in self.worlds(&owner.world.page).into_iter().filter(|world| !world.is_main()) {
+            let holder = self.call_owner(&world, "isFound", json!([owner.index])).await?;
+            if holder.is_some_and(|(parent, is_found)| is_found && parent.frame == owner.world.frame) {
+                self.call::<IgnoredAny>(&world, "search", json!([{ "css": "body" }, Purpose::Fill])).await?;
+                return Ok(Some(Element { world, index: 0, description: owner.description.clone() }));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn set_dates(&self, field: &Element, values: &[String], gate: &dyn Gate) -> Result<Attempt> {
+        let set = |apply: bool| {
+            self.call_in_page::<String>(field, include_str!("script/flatpickr.js"), json!([values, apply]))
+        };
+        if let Attempt::Undone(why) = Attempt::judged(set(false).await?) {
+            return Ok(Attempt::Undone(why));
+        }
+        self.begin_input(gate).await?;
+        let mismatch = set(true).await?;
+        self.after_input(None).await?;
+        Ok(Attempt::judged(mismatch))
+    }
+
+    /// Before an input that may send them: fails if the page has dropped a value since it was filled in.
+    pub(super) async fn check_fields(&self) -> Result<()> {
+        self.ask_filled_frames("lostValue").await
+    }
+
+    /// After such an input: fails if a form had to be stopped because it lacked a value.
+    pub async fn release_fields(&self) -> Result<()> {
+        self.ask_filled_frames("releaseFields").await
+    }
+
+    async fn ask_filled_frames(&self, name: &str) -> Result<()> {
+        let worlds = {
+            let state = self.state.borrow();
+            state.worlds.iter().filter(|world| state.filled.contains(&world.unique_id)).cloned().collect()
+        };
+        let mut complaints = self.call_each::<String>(worlds, name, json!([])).await?.into_iter().map(|(_, it)| it);
+        complaints.find(|it| !it.is_empty()).map_or(Ok(()), |complaint| Err(Failure::lasting(complaint)))
     }
 
     async fn replace_selection(&self, text: &str) -> Result<()> {
@@ -140,15 +252,30 @@ impl Tab {
         Ok(())
     }
 
-    async fn pick_from_list(&self, list: &Element, values: &[String]) -> Result<Attempt> {
-        if let Some(obstacle) = self.try_click(list, &Click::default(), &NoGate).await? {
-            return Ok(Attempt::Hindered(obstacle));
+    async fn pick_from_list(&self, list: &Element, gate: &dyn Gate) -> Result<Attempt> {
+        let (mut done, mut has_chosen) = (true, false);
+        loop {
+            let Some(next) = self.call(&list.world, "nextMove", json!([list.index, done])).await? else {
+                return if has_chosen { Ok(Attempt::Took) } else { Plan::gone().obstacle(list).map(Attempt::Hindered) };
+            };
+            let obstacle = match next {
+                Move::Click { chooses } => {
+                    let obstacle =
+                        self.try_click(list, &Click::default(), if chooses { gate } else { &NoGate }).await?;
+                    has_chosen |= chooses && obstacle.is_none();
+                    obstacle
+                }
+                Move::Search { text } => self.replace_selection(&text).await.map(|()| None)?,
+                Move::Change => self.begin_input(gate).await.map(|()| None)?,
+                Move::Wait { why } => Some(why),
+                Move::End { why } if why.is_empty() => return self.after_input(None).await.map(|()| Attempt::Took),
+                Move::End { why } => return Err(Failure::lasting(format!("{} {why}", list.description))),
+            };
+            done = obstacle.is_none();
+            if let Some(obstacle) = obstacle {
+                self.hindered(list, &obstacle).await?;
+            }
         }
-        for value in values {
-            let choice = Parts { role: Some("option".into()), name: Some(value.clone()), ..Parts::default() };
-            self.click(&choice.into(), &Click::default(), &NoGate).await?;
-        }
-        Ok(Attempt::Took)
     }
 
     /// Gives files to a file input, visible or not, or to the chooser that a click on `target` opens.

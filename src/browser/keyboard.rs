@@ -144,9 +144,11 @@ impl Tab {
             Some(target) => drop(self.focus(target, Purpose::Look).await?),
             None => self.await_load().await?,
         }
+        self.check_fields().await?;
         self.begin_input(gate).await?;
         self.dispatch("Input.dispatchKeyEvent", chord.events()).await?;
-        self.after_input(None).await
+        self.after_input(None).await?;
+        self.release_fields().await
     }
 
     /// Types at the end of `target`, or wherever the focus is. What goes into a password field
@@ -163,6 +165,8 @@ impl Tab {
             Some(_) => {}
             None => self.await_load().await?,
         }
+        self.check_fields().await?;
+        self.release_fields().await?;
         self.begin_input(gate).await?;
         for character in text.replace("\r\n", "\n").chars() {
             // As keys, these would submit the form or leave the field. Text stays text.
@@ -186,7 +190,13 @@ impl Tab {
     async fn focus(&self, target: &Target, purpose: Purpose) -> Result<bool> {
         loop {
             let element = self.locate(target, purpose).await?;
-            match self.call(&element.world, "focus", json!([element.index, false])).await?.unwrap_or_else(Plan::gone) {
+            let mut plan = self.call(&element.world, "focus", json!([element.index, false])).await?;
+            if let Some(Plan::Frame) = plan
+                && let Some(editor) = self.editor_within(&element).await?
+            {
+                plan = self.call(&editor.world, "focus", json!([editor.index, false])).await?;
+            }
+            match plan.unwrap_or_else(Plan::gone) {
                 Plan::Type { password, .. } => return Ok(password),
                 plan => self.hindered(&element, &plan.obstacle(&element)?).await?,
             }

@@ -221,7 +221,8 @@ impl Tab {
         self.prepare().await?;
         let matches = self.search(&self.page()?.id, target, Purpose::Click).await?;
         let Some(first) = matches.elements.first().filter(|_| matches.shown) else { return Ok(false) };
-        Ok(self.call(&first.world, "offered", json!([first.index])).await?.unwrap_or(false))
+        let by_words = target.parts().css.is_none();
+        Ok(self.call(&first.world, "offered", json!([first.index, by_words])).await?.unwrap_or(false))
     }
 
     /// Lets a navigation finish, and clicks away the banners that show.

@@ -1,6 +1,6 @@
 //! Opening pages, and waiting for what an input has set off.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
@@ -19,6 +19,8 @@ const LONGEST_LOAD: Duration = Duration::from_secs(3);
 const LONGEST_POPUP: Duration = Duration::from_secs(5);
 /// How many times an answer may lead to a further request that is still waited for.
 const LONGEST_CHAIN: usize = 5;
+/// How long other writes are waited for once one has succeeded, before they may be taken for long polls.
+const LONGEST_STRAGGLER: Duration = Duration::from_secs(1);
 
 /// What must happen between the target being ready and the input being sent.
 pub trait Gate: Sync {
@@ -184,6 +186,40 @@ impl Tab {
     /// Waits for the answers to the writes that are open, so that the next action cannot cut them off.
     pub async fn await_writes(&self) -> Result<()> {
         self.await_each(Traffic::unanswered_write).await
+    }
+
+    /// The coming input is the one that the page is expected to confirm.
+    pub fn deed_begins(&self) {
+        self.state.send_modify(|state| state.traffic.deed_begins());
+    }
+
+    /// Waits until the open writes are answered, or one has succeeded and the others have had a moment.
+    pub async fn await_arrival(&self) -> Result<()> {
+        self.await_each(|traffic| traffic.unanswered_write().filter(|_| !traffic.deed_arrived())).await?;
+        self.briefly(LONGEST_STRAGGLER, |state| state.traffic.unanswered_write().is_none()).await.map(drop)
+    }
+
+    /// For when the page has confirmed the result: once a write has succeeded, waits for no other.
+    pub async fn accept_confirmation(&self) -> Result<()> {
+        self.await_arrival().await?;
+        self.state.send_modify(|state| {
+            if state.traffic.deed_arrived() {
+                state.traffic.let_go();
+            }
+        });
+        Ok(())
+    }
+
+    /// For inputs that commit nothing: gives their writes a moment, and then waits for them no more.
+    pub async fn let_writes_go(&self) -> Result<()> {
+        self.briefly(LONGEST_STRAGGLER, |state| state.traffic.unanswered_write().is_none()).await?;
+        self.state.send_modify(|state| state.traffic.let_go());
+        Ok(())
+    }
+
+    /// A request for content since `since` that the site failed to serve, or has not served yet.
+    pub fn breakdown(&self, since: Instant) -> Option<String> {
+        self.state.borrow().traffic.breakdown(since)
     }
 
     async fn await_each(&self, open: fn(&Traffic) -> Option<&Errand>) -> Result<()> {

@@ -38,6 +38,15 @@ pub enum Direction {
     Down,
 }
 
+/// How far [`Tab::scroll_past`] went.
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scrolled {
+    ToLastRow,
+    PastRows,
+    Nowhere,
+}
+
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Point {
     pub x: f64,
@@ -60,9 +69,10 @@ impl Tab {
     pub async fn click(&self, target: &Target, click: &Click, gate: &dyn Gate) -> Result<()> {
         loop {
             let element = self.locate(target, Purpose::Click).await?;
+            self.check_fields().await?;
             match self.try_click(&element, click, gate).await? {
                 Some(obstacle) => self.hindered(&element, &obstacle).await?,
-                None => return Ok(()),
+                None => return self.release_fields().await,
             }
         }
     }
@@ -75,7 +85,14 @@ impl Tab {
         };
         self.begin_input(gate).await?;
         if !self.press_mouse(element, point, click).await? {
-            return Ok(Some("was covered or moved just as it was clicked".into()));
+            let obstacle = "was covered, moved or disabled just as it was clicked";
+            // Some pages act on the press alone, and then a second click would act again.
+            return match self.state.borrow().traffic.last_input_wrote() {
+                true => {
+                    Err(Failure::lasting(format!("{} {obstacle}, and the page sent something", element.description)))
+                }
+                false => Ok(Some(obstacle.into())),
+            };
         }
         self.after_input(Some(&element.world)).await.map(|()| None)
     }
@@ -88,7 +105,7 @@ impl Tab {
         self.settle().await.map(|()| true)
     }
 
-    /// False if the click strayed, in which case the page has seen nothing of it.
+    /// False if the click strayed, in which case the page has seen at most the press.
     async fn press_mouse(&self, element: &Element, point: Point, click: &Click) -> Result<bool> {
         let event = |kind: &str, count: u8| {
             let mut event = mouse(kind, point, click.button);
@@ -199,8 +216,8 @@ impl Tab {
     }
 
     /// Scrolls on, but no further than to the last element that matches `css`, since a long list
-    /// may only hold the rows that are in view. Says whether anything moved.
-    pub async fn scroll_past(&self, css: Option<&str>) -> Result<bool> {
+    /// may only hold the rows that are in view.
+    pub async fn scroll_past(&self, css: Option<&str>) -> Result<Scrolled> {
         self.prepare().await?;
         self.call_main("scrollPast", json!([css])).await
     }

@@ -19,7 +19,11 @@ pub static SOURCE: LazyLock<String> = LazyLock::new(|| {
         include_str!("script/snapshot.js"),
         include_str!("script/find.js"),
         include_str!("script/aim.js"),
+        include_str!("script/widgets.js"),
+        include_str!("script/editors.js"),
         include_str!("script/fields.js"),
+        include_str!("script/lists.js"),
+        include_str!("script/sending.js"),
         include_str!("script/record.js"),
         include_str!("script/main.js"),
     ];
@@ -155,10 +159,12 @@ impl Tab {
             args.insert(0, json!({ "objectId": handle }));
             start["contextId"] = context.into();
         }
+        self.check_fields().await?;
         self.begin_input(gate).await?;
         self.note("the script did not finish");
         let result = self.run_users(&session, start, args).await?;
         self.after_input(None).await?;
+        self.release_fields().await?;
         Ok(result.unwrap_or_default())
     }
 
@@ -216,6 +222,23 @@ impl Tab {
         });
         let reply = self.unless_gone(self.cdp.send(session, "Runtime.callFunctionOn", call).await)?;
         reply.map(|reply| decode(&reply).map_err(failed)).transpose()
+    }
+
+    /// Calls the one function of `module` in the page's own world, with an element and then `args`.
+    pub(super) async fn call_in_page<T: DeserializeOwned>(
+        &self,
+        element: &Element,
+        module: &str,
+        args: Json,
+    ) -> Result<Option<T>> {
+        let (object, _) = self.in_pages_world(element).await?;
+        let function = module.replacen("export function", "function", 1);
+        let call = json!({
+            "objectId": object, "arguments": [{ "value": args }],
+            "functionDeclaration": format!("function (args) {{ return JSON.stringify(({function})(this, ...args)) }}"),
+        });
+        let reply = self.unless_gone(self.cdp.send(&element.world.session, "Runtime.callFunctionOn", call).await)?;
+        reply.map(|reply| decode(&reply).map_err(|failure| failure.within(&element.description))).transpose()
     }
 
     /// The element as the page's own scripts see it, and the context that they run in.

@@ -92,6 +92,8 @@ pub struct State {
     /// A pop-up that has appeared before we heard of the page asking for it.
     early_popup: Option<String>,
     pub crashed: bool,
+    /// The worlds in which fields have been filled.
+    pub filled: BTreeSet<String>,
     /// Where plain WebSockets may go, in a browser without our relay.
     pub socket_hosts: BTreeSet<String>,
     pub next_dialog: Option<DialogAnswer>,
@@ -254,6 +256,7 @@ impl State {
                 self.page_contexts.insert(event.text("/context/auxData/frameId").into(), id);
             }
             "Runtime.executionContextDestroyed" => {
+                self.filled.remove(event.text("/executionContextUniqueId"));
                 self.worlds.retain(|world| world.unique_id != event.text("/executionContextUniqueId"));
             }
             "Runtime.executionContextsCleared" => self.worlds.retain(|world| world.session != event.session),

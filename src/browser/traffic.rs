@@ -37,9 +37,8 @@ impl Errand {
         matches!(self.outcome, Outcome::Answered(..400))
     }
 
-    /// The method and address, without the query, which may hold a token.
     pub fn title(&self) -> String {
-        format!("{} {}", self.method, self.url.split(['?', '#']).next().unwrap_or_default())
+        format!("{} {}", self.method, without_query(&self.url))
     }
 }
 
@@ -49,6 +48,8 @@ struct Open {
     /// The load of the document that made it.
     loader: String,
     began: Instant,
+    /// It asks the page's own site for a page or for data.
+    is_for_content: bool,
 }
 
 #[derive(Default)]
@@ -60,6 +61,10 @@ pub struct Traffic {
     collecting: bool,
     /// How many errands there were before the last input.
     earlier: usize,
+    /// How many there were before the last input that a page could confirm.
+    before_deed: usize,
+    /// When the last request began that the page's own site failed to serve, and what became of it.
+    last_breakdown: Option<(Instant, String)>,
 }
 
 impl Traffic {
@@ -75,6 +80,35 @@ impl Traffic {
 
     pub fn input_begins(&mut self) {
         (self.collecting, self.earlier) = (true, self.errands.len());
+    }
+
+    pub fn deed_begins(&mut self) {
+        self.before_deed = self.errands.len();
+    }
+
+    /// Whether a write of the last deed has succeeded. Where the page's own site got one, only those count.
+    pub fn deed_arrived(&self) -> bool {
+        let writes = || self.errands[self.before_deed..].iter().filter(|errand| errand.writes());
+        let has_own = writes().any(|errand| errand.is_own_site);
+        writes().any(|errand| errand.succeeded() && (errand.is_own_site || !has_own))
+    }
+
+    /// What is still open, and what the page sends from here on, is its own business, as a long poll is.
+    pub fn let_go(&mut self) {
+        let open = self.errands.iter_mut().filter(|errand| errand.outcome == Outcome::Pending);
+        open.for_each(|errand| errand.outcome = Outcome::Abandoned);
+        self.collecting = false;
+    }
+
+    /// A request for content since `since` that its site failed to serve, or has not served yet.
+    pub fn breakdown(&self, since: Instant) -> Option<String> {
+        let failed = self.last_breakdown.as_ref().filter(|(began, _)| *began >= since).map(|(_, what)| what.clone());
+        let open = self.open.values().find(|open| open.is_for_content && open.began >= since);
+        failed.or_else(|| Some(format!("{} got no answer", without_query(&open?.url))))
+    }
+
+    pub fn last_input_wrote(&self) -> bool {
+        self.errands[self.earlier..].iter().any(Errand::writes)
     }
 
     pub fn is_collecting(&self) -> bool {
@@ -93,12 +127,12 @@ impl Traffic {
     }
 
     pub fn forget_errands(&mut self) {
-        (self.errands, self.collecting, self.earlier) = (Vec::new(), false, 0);
+        (self.errands, self.collecting, self.earlier, self.before_deed) = (Vec::new(), false, 0, 0);
     }
 
     /// An errand that is still to be answered. Beside a write, reads are the page's own business.
     pub fn unanswered(&self) -> Option<&Errand> {
-        let has_writes = self.errands[self.earlier..].iter().any(Errand::writes);
+        let has_writes = self.last_input_wrote();
         let matters = |(index, errand): &(usize, &Errand)| errand.writes() || (!has_writes && *index >= self.earlier);
         self.errands.iter().enumerate().filter(matters).map(|(_, it)| it).find(|it| it.outcome == Outcome::Pending)
     }
@@ -138,7 +172,9 @@ impl Traffic {
             return;
         }
         self.last_change = Some(Instant::now());
-        let open = Open { url: url.into(), loader: event.text("/loaderId").into(), began: Instant::now() };
+        let is_for_content = matches!(kind, "Document" | "XHR" | "Fetch") && site_of(url) == site_of(page_url);
+        let open =
+            Open { url: url.into(), loader: event.text("/loaderId").into(), began: Instant::now(), is_for_content };
         let is_redirect = self.open.insert(id.into(), open).is_some();
         if self.collecting && !is_redirect && matches!(kind, "Document" | "XHR" | "Fetch" | "Ping") {
             self.errands.push(Errand {
@@ -153,6 +189,14 @@ impl Traffic {
     }
 
     pub fn on_answer(&mut self, id: &str, outcome: Outcome) {
+        let breakdown = match &outcome {
+            Outcome::Answered(status @ (429 | 500..)) => Some(format!("was answered with status {status}")),
+            Outcome::Failed(error) => Some(format!("failed with {error}")),
+            _ => None,
+        };
+        if let Some((what, open)) = breakdown.zip(self.open.get(id).filter(|open| open.is_for_content)) {
+            self.last_breakdown = Some((open.began, format!("{} {what}", without_query(&open.url))));
+        }
         if let Some(errand) = self.errands.iter_mut().rfind(|it| it.id == id && it.outcome == Outcome::Pending) {
             errand.outcome = outcome;
         }
@@ -177,6 +221,11 @@ impl Traffic {
     pub fn on_new_page(&mut self) {
         self.collecting = false;
     }
+}
+
+/// A query may hold a token.
+fn without_query(url: &str) -> &str {
+    url.split(['?', '#']).next().unwrap_or_default()
 }
 
 /// The last two labels of the host, which `www.example.org` and `api.example.org` share.

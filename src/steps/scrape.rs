@@ -33,7 +33,7 @@ pub struct Scrape {
     /// Without CSS it means the record's own element. In a list, as in `[.tag]`, it gives every match.
     #[schemars(with = "Option<BTreeMap<String, OneOrMany<String>>>")]
     fields: Option<Map<String, Json>>,
-    /// Selects the link to the next page.
+    /// Selects the link to the next page. In a `browser` block it may also be a button, or a link without an address.
     next: Option<String>,
     /// In a `browser` block: `scroll`, or a target to click, until nothing new appears.
     more: Option<Target>,
@@ -105,7 +105,7 @@ impl Step for Scrape {
             (None, None) => {
                 let alone = |_| Failure::usage("`scrape` needs a `url` or `html`, except in a `browser` block");
                 let max_pages = self.max_pages.map(usize::from);
-                let paging = Paging { more: self.more, key: self.key, max_pages, each: self.each };
+                let paging = Paging { more: self.more, key: self.key, max_pages, each: self.each, next: self.next };
                 Visit::of(cx).map_err(alone)?.scrape(cx, recipe, paging).await
             }
         }

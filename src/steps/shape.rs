@@ -26,7 +26,7 @@ pub enum Shape {
     Choice(Vec<String>),
     List(Box<Shape>),
     Map(Box<Shape>),
-    /// A map's value that may also be null.
+    /// A map's value or a required option that may also be null.
     Nullable(Box<Shape>),
     Record(Vec<Field>),
     Either(Vec<Shape>),
@@ -102,22 +102,23 @@ impl Shape {
 
     fn object(schema: &Json, of: impl Fn(&Json) -> Self) -> Self {
         let others = &schema["additionalProperties"];
+        let or_null = |schema: &Json| match schema["anyOf"].as_array() {
+            Some(options) if options.iter().any(|it| it["type"] == "null") => Self::Nullable(Box::new(of(schema))),
+            _ => of(schema),
+        };
         match schema["properties"].as_object() {
             Some(properties) if others.is_null() || others == false => {
                 let required =
                     |name: &str| schema["required"].as_array().is_some_and(|names| names.iter().any(|it| it == name));
                 let field = |(name, schema): (&String, &Json)| Field {
                     name: name.clone(),
-                    shape: of(schema),
+                    shape: if required(name) { or_null(schema) } else { of(schema) },
                     required: required(name),
                 };
                 Self::Record(properties.iter().map(field).collect())
             }
             None if others == false => Self::Record(Vec::new()),
-            _ if others["anyOf"].as_array().is_some_and(|options| options.iter().any(|it| it["type"] == "null")) => {
-                Self::Map(Box::new(Self::Nullable(Box::new(of(others)))))
-            }
-            _ => Self::Map(Box::new(of(others))),
+            _ => Self::Map(Box::new(or_null(others))),
         }
     }
 

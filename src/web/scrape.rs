@@ -22,6 +22,7 @@ const MOST_DEEP_ELEMENTS: usize = 10_000;
 const LINK_ATTRIBUTES: [&str; 8] = ["href", "src", "action", "poster", "cite", "data-src", "data-href", "data-url"];
 const INLINE: &str = "a abbr b bdi bdo cite code data del dfn em font i ins kbd label mark q s samp small span strong \
     sub sup time u var wbr";
+const SCRIPTED: &str = "button, a[onclick], a[href^='#'], a[href^='javascript:']";
 
 pub type Record = Map<String, Json>;
 
@@ -33,12 +34,17 @@ pub struct Selector {
 }
 
 impl Selector {
-    pub fn parse(written: &str) -> Result<Self> {
+    /// The CSS, and the name of the attribute.
+    pub fn split(written: &str) -> (&str, Option<String>) {
         let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c));
-        let (css, attribute) = match written.trim().rsplit_once('@') {
+        match written.trim().rsplit_once('@') {
             Some((css, name)) if is_name(name) && !css.ends_with('\\') => (css.trim(), Some(name.to_lowercase())),
             _ => (written.trim(), None),
-        };
+        }
+    }
+
+    pub fn parse(written: &str) -> Result<Self> {
+        let (css, attribute) = Self::split(written);
         let invalid = |_| Failure::usage(format!("`{written}` is not a valid CSS selector"));
         let css = (!matches!(css, "" | "." | ":scope")).then(|| Matcher::new(css).map_err(invalid)).transpose()?;
         Ok(Self { written: written.to_owned(), css, attribute })
@@ -114,6 +120,10 @@ pub struct Recipe {
 pub struct Harvest {
     pub records: Vec<Record>,
     pub next: Option<Url>,
+    /// `next` matches something that is not marked as disabled, whether or not that has an address.
+    pub offers_next: bool,
+    /// That is a link or a button which only a script can follow.
+    needs_script: bool,
 }
 
 impl Recipe {
@@ -149,7 +159,11 @@ impl Recipe {
             url.map_or(Ok(()), |url| wall::refuse_shell(&survey, url))?;
         }
         let next = self.next.as_ref().and_then(|next| next_link(next, &page, base));
-        Ok(Harvest { records, next })
+        let offered: Vec<_> =
+            self.next.iter().flat_map(|next| next.matches(page.root())).filter(|it| !is_disabled(it)).collect();
+        let needs_script = next.is_none()
+            && offered.iter().any(|it| it.is(SCRIPTED) || Selection::from(*it).select(SCRIPTED).exists());
+        Ok(Harvest { records, next, offers_next: !offered.is_empty(), needs_script })
     }
 
     fn record(&self, scope: NodeRef, base: Option<&Url>) -> Record {
@@ -209,6 +223,11 @@ impl Recipe {
                 warn(format!("page {number} has no records, so the list ends there: {}", request.url));
                 break;
             }
+            // On a later page, such a link is how many sites mark the end.
+            if harvest.needs_script && number == 1 && max_pages != Some(1) {
+                return Err(Failure::lasting(format!("`next` has no address in {first}: only a script can follow it"))
+                    .help("`open` the page in a `browser` block, and `scrape` it there without a `url`"));
+            }
             records.extend(harvest.records);
             let Some(next) = harvest.next.filter(|next| !visited.contains(next)) else { break };
             if number == MOST_PAGES && max_pages.is_none() {
@@ -229,10 +248,19 @@ fn next_link(selector: &Selector, page: &Document, base: Option<&Url>) -> Option
             node.attr("href").or_else(|| Selection::from(node).select_single("a[href]").attr("href")).map(Into::into)
         }
     };
-    let links = selector.matches(page.root()).into_iter().filter_map(href).filter_map(|href| base?.join(&href).ok());
+    let links = selector.matches(page.root()).into_iter().filter_map(href);
+    let links = links
+        .filter(|href| !href.trim().is_empty() && !href.trim().starts_with('#'))
+        .filter_map(|href| base?.join(&href).ok());
     let mut link = links.into_iter().find(|link| matches!(link.scheme(), "http" | "https"))?;
     link.set_fragment(None);
     Some(link)
+}
+
+fn is_disabled(node: &NodeRef) -> bool {
+    let is_marked =
+        |node: &NodeRef| node.is("[disabled], [aria-disabled=true], [class*=disabled]:not([class*='disabled:'])");
+    is_marked(node) || node.parent().is_some_and(|parent| parent.is_element() && is_marked(&parent))
 }
 
 fn is_missing(value: &Json) -> bool {

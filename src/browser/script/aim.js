@@ -1,8 +1,9 @@
 // Where to click an element, and making sure that input reaches no other.
 
 import { isControl } from './find.js';
-import { isEnabled, labelsOf } from './aria.js';
-import { boxesOf, closest, elementAt, floats, holds, is, isVisible, nextFrame, parentOf, tagOf } from './dom.js';
+import { isEnabled, labelsOf, roleOf } from './aria.js';
+import { boxesOf, closest, elementAt, elementsIn, floats, focusedElement, holds, is, isVisible } from './dom.js';
+import { nextFrame, parentOf, tagOf, textOf } from './dom.js';
 
 /**
  * @typedef {{x: number, y: number}} Point
@@ -16,6 +17,8 @@ const SPOTS = [
   [0.8, 0.5],
   [0.5, 0.2],
   [0.5, 0.8],
+  [0.03, 0.1],
+  [0.97, 0.9],
 ];
 const GUARDED_EVENTS = [
   'pointerdown',
@@ -29,17 +32,40 @@ const GUARDED_EVENTS = [
 ];
 
 /**
- * The element that the coming input is for, and whether its first event went elsewhere.
- * @type {{element: Element, missed?: boolean} | null}
+ * The element that the coming input is for, and whether its first event went elsewhere. `pressedAt` is
+ * where it was, if it is a button and the press takes the focus from a field.
+ * @type {{element: Element, missed?: boolean, pressedAt?: string, clicked?: boolean} | null}
  */
 let expected = null;
 
-/** Whether input on `hit` counts as input on `element`. @param {Element} element @param {Element | null} hit */
-function reaches(element, hit) {
-  if (holds(element, hit) || labelsOf(element).some((label) => holds(label, hit))) return true;
-  if (element instanceof HTMLLabelElement && hit === element.control) return true;
-  return hit !== null && isControl(hit) && holds(hit, element);
+/** Whether an element does something of its own when it is clicked. @param {Element} element */
+function actsOnClick(element) {
+  return /^(button|link|tab|checkbox|radio|switch|menuitem.*)$/.test(roleOf(element));
 }
+
+/** The button or link that is all there is to a wrapper, such as an `li`. @param {Element} element */
+function soleControlOf(element) {
+  const inner = elementsIn(element).filter((it) => actsOnClick(it) && isVisible(it));
+  const outermost = inner.filter((it) => !inner.includes(/** @type {Element} */ (closest(parentOf(it), actsOnClick))));
+  return outermost.length === 1 && textOf(outermost[0]) === textOf(element) ? outermost[0] : null;
+}
+
+/**
+ * Whether input on `hit` counts as input on `element`. That on another control within it does not: the Delete
+ * button in a row, the link in a label.
+ * @param {Element} element @param {Element | null} hit
+ */
+function reaches(element, hit) {
+  if (element instanceof HTMLLabelElement && hit === element.control) return true;
+  const holder = [element, ...labelsOf(element)].find((it) => holds(it, hit));
+  if (!holder) return hit !== null && isControl(hit) && holds(hit, element);
+  const first = closest(hit, (it) => it === holder || actsOnClick(it));
+  const isInEditor = hit instanceof HTMLElement && hit.isContentEditable;
+  return first === holder || isInEditor || holds(soleControlOf(holder) ?? document.head, hit);
+}
+
+/** @param {Element} element */
+const placeOf = (element) => JSON.stringify(element.getBoundingClientRect());
 
 /** @param {Element | null} hit */
 function coveredBy(hit) {
@@ -80,17 +106,18 @@ function uncover(element) {
 
 /** @param {Element} element */
 async function holdsStill(element) {
-  const place = () => JSON.stringify(element.getBoundingClientRect());
-  const before = place();
+  const before = placeOf(element);
   for (let frame = 0; frame < 2; frame += 1) {
     await nextFrame();
-    if (place() !== before) return false;
+    if (placeOf(element) !== before) return false;
   }
   return true;
 }
 
-/** What to click for `element`: its label, if that stands in for it. @param {Element} element */
+/** What to click for `element`: the link that it wraps, or a label that stands in for it. @param {Element} element */
 function faceOf(element) {
+  const wrapped = isControl(element) || is(element, 'label') ? null : soleControlOf(element);
+  if (wrapped && uncover(wrapped).point) return wrapped;
   return isVisible(element) && uncover(element).point ? element : (labelsOf(element).find(isVisible) ?? element);
 }
 
@@ -148,8 +175,19 @@ export async function throughFrame(owner, inner) {
 function guardInput(event) {
   if (!expected || !event.isTrusted) return;
   const [hit] = event.composedPath();
+  if (!(hit instanceof Element)) return;
   const inSameEditor = hit instanceof HTMLElement && hit.isContentEditable && holds(hit, expected.element);
-  expected.missed ??= !(hit instanceof Element && (reaches(expected.element, hit) || inSameEditor));
+  expected.missed ??= !(reaches(expected.element, hit) || inSameEditor);
+  if (event.type === 'pointerdown' && closest(expected.element, (it) => is(it, 'button, a, input, label'))) {
+    const focused = focusedElement();
+    const leavesField = focused && !holds(expected.element, focused) && is(focused, ':read-write, select');
+    if (leavesField) expected.pressedAt = placeOf(expected.element);
+  }
+  // A field that is left may show a message, which pushes the button from under the mouse.
+  if (event.type === 'pointerup' && expected.pressedAt && isVisible(expected.element)) {
+    expected.missed ||= expected.pressedAt !== placeOf(expected.element) && !reaches(expected.element, hit);
+  }
+  expected.clicked ||= event.type === 'click';
   if (expected.missed) {
     event.preventDefault();
     event.stopImmediatePropagation();
@@ -171,7 +209,8 @@ export function expectInput(element) {
 
 /** Stops guarding, and says whether the input was swallowed. */
 export function inputMissed() {
-  const missed = expected?.missed === true;
+  const wasDisabled = expected?.pressedAt !== undefined && !expected.clicked && !isEnabled(expected.element);
+  const missed = expected?.missed === true || wasDisabled;
   expected = null;
   return missed;
 }

@@ -2,19 +2,21 @@
 
 import { expectInput, obstacleToTyping } from './aim.js';
 import { CHECKABLE, isChecked, isEditor, isEnabled, isPassword, labelsOf, namesOf, roleOf } from './aria.js';
+import { copiedText, moveToEnd, selectAll } from './editors.js';
 import { elementsIn, focusedElement, holds, is, isVisible, tidy } from './dom.js';
 import { fitter, isField, isFileInput, isRadioGroup } from './find.js';
+import { isAnyEditor, isEditorFrame, isKeyCatcher, widgetOf } from './widgets.js';
 
 /**
  * What is left for real input to do.
- * @typedef {{next: 'type', editor: boolean, password: boolean} | {next: 'click' | 'open' | 'nothing'}
- *   | {next: 'wait' | 'refuse', why: string}} Plan
+ * @typedef {{next: 'type', editor: boolean, password: boolean}
+ *   | {next: 'click' | 'pick' | 'set' | 'date' | 'frame' | 'nothing'} | {next: 'wait' | 'refuse', why: string}} Plan
  */
 
 /** Inputs that have a picker in place of a caret. */
 const PICKERS = /^(color|date|datetime-local|month|range|time|week)$/;
 
-/** @param {string} why @returns {Plan} */
+/** @param {string} why @returns {{next: 'wait', why: string}} */
 const wait = (why) => ({ next: 'wait', why });
 /** @param {string} why @returns {Plan} */
 const refuse = (why) => ({ next: 'refuse', why });
@@ -25,12 +27,14 @@ function truthOf(value) {
   return /^(false|0|no|off|unchecked|)$/i.test(value) ? false : undefined;
 }
 
-/** The field that a target means, if it names a label or a wrapper. @param {Element} element */
+/** The field that a target means, if it names a label, a wrapper or what a widget hides. @param {Element} element */
 export function fieldOf(element) {
-  if (isField(element) || (element instanceof HTMLElement && element.isContentEditable)) return element;
-  if (element instanceof HTMLLabelElement && element.control) return element.control;
-  const inner = elementsIn(element).filter((it) => isField(it) && isVisible(it));
-  return inner.length === 1 ? inner[0] : element;
+  const standIn = (/** @type {Element} */ it) => widgetOf(it)?.face ?? it;
+  if (isField(element) || (element instanceof HTMLElement && element.isContentEditable)) return standIn(element);
+  if (element instanceof HTMLLabelElement && element.control) return standIn(element.control);
+  const inner = elementsIn(element).filter((it) => (isField(it) && isVisible(it)) || isAnyEditor(it));
+  const fields = new Set(inner.map(standIn));
+  return fields.size === 1 ? [...fields][0] : standIn(element);
 }
 
 /** @param {Element} element */
@@ -44,15 +48,15 @@ export function fileInputOf(element) {
  * The choice that goes by this text or value, in any letter case.
  * @template {Element} T @param {T[]} choices @param {string} wanted
  */
-function choose(choices, wanted) {
+export function choose(choices, wanted) {
   const fitOf = fitter(wanted);
   const named = (/** @type {number} */ fit) => choices.find((it) => namesOf(it).some((name) => fitOf(name) === fit));
   return named(0) ?? choices.find((it) => it.getAttribute('value') === wanted) ?? named(1);
 }
 
 /** @param {Element[]} choices @param {string} wanted */
-function noSuchChoice(choices, wanted) {
-  const names = choices.slice(0, 30).map((choice) => JSON.stringify(namesOf(choice)[0] ?? ''));
+export function noSuchChoice(choices, wanted) {
+  const names = [...new Set(choices.map((choice) => JSON.stringify(namesOf(choice)[0] ?? '')))].slice(0, 30);
   return wait(`has no choice ${JSON.stringify(wanted)}; it offers ${names.join(', ') || 'none'}`);
 }
 
@@ -75,17 +79,27 @@ function announce(field) {
   field.dispatchEvent(new Event('change', { bubbles: true }));
 }
 
-/** @param {HTMLSelectElement} select @param {string[]} values @returns {Plan} */
-function pickOptions(select, values) {
-  if (values.length > 1 && !select.multiple) return refuse('takes one choice, not several');
-  const options = [...select.options].filter((option) => !is(option, ':disabled'));
-  const missing = values.find((value) => !choose(options, value));
-  if (missing !== undefined) return noSuchChoice(options, missing);
-  const chosen = new Set(values.map((value) => choose(options, value)));
+/** @param {HTMLSelectElement} select @param {unknown[]} chosen */
+export function selectOptions(select, chosen) {
   select.focus();
-  for (const option of select.options) option.selected = chosen.has(option);
+  for (const option of select.options) option.selected = chosen.includes(option);
   announce(select);
-  return { next: 'nothing' };
+}
+
+/** @param {HTMLSelectElement} select */
+function openOptions(select) {
+  return [...select.options].filter((option) => !is(option, ':disabled'));
+}
+
+/** Gives its value to a field that takes none from keys. @param {Element} field @param {string[]} values */
+export function setByScript(field, values) {
+  if (field instanceof HTMLSelectElement) {
+    const chosen = values.map((value) => choose(openOptions(field), value));
+    selectOptions(field, chosen);
+  } else if (field instanceof HTMLInputElement) {
+    field.value = values[0] ?? '';
+    announce(field);
+  }
 }
 
 /** @param {Element} box @param {boolean | undefined} wanted @returns {Plan} */
@@ -107,6 +121,7 @@ function takesText(field) {
 export function focusForTyping(field, replace) {
   if (!(field instanceof HTMLElement || field instanceof SVGElement)) return refuse('cannot take the focus');
   if (!isEnabled(field)) return wait('is disabled');
+  if (isEditorFrame(field)) return { next: 'frame' };
   const obstacle = obstacleToTyping(field);
   if (obstacle) return wait(obstacle);
   const hadFocus = holds(field, focusedElement());
@@ -115,47 +130,58 @@ export function focusForTyping(field, replace) {
   host.focus();
   if (!holds(host, focusedElement())) return wait('does not take the focus');
   if (takesText(field) && (replace || !hadFocus)) {
-    if (field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement) field.select();
-    else getSelection()?.selectAllChildren(field);
-    if (!replace) getSelection()?.modify('move', 'forward', 'documentboundary');
+    selectAll(field);
+    if (!replace) moveToEnd(field);
   }
   return { next: 'type', editor: !is(field, 'input, textarea'), password: isPassword(field) };
 }
 
 /**
- * Sets what only a script can set, and prepares the rest for real input.
- * @param {Element} field @param {string[]} values @returns {Plan}
+ * Says how a field is to get its value, and prepares it for that. Nothing is changed yet.
+ * @param {Element} field @param {string[]} values @param {boolean} mustChoose Text in a list's search box will not do.
+ * @returns {Plan}
  */
-export function planFill(field, values) {
+export function planFill(field, values, mustChoose) {
   const [value = ''] = values;
   const receiver = receiverOf(field, values);
-  if (!isEnabled(receiver)) return wait('is disabled');
+  const control = widgetOf(field)?.control ?? field;
+  if (!isEnabled(receiver) || !isEnabled(control)) return wait('is disabled');
   if (receiver !== field) return tick(receiver, true);
   if (isRadioGroup(field)) return noSuchChoice(radiosOf(field), value);
+  if (control instanceof HTMLSelectElement && values.length > 1 && !control.multiple) {
+    return refuse('takes one choice, not several');
+  }
   if (field instanceof HTMLSelectElement) {
     const obstacle = obstacleToTyping(isVisible(field) ? field : (labelsOf(field)[0] ?? field));
-    return obstacle ? wait(obstacle) : pickOptions(field, values);
+    if (obstacle) return wait(obstacle);
+    const missing = values.find((it) => !choose(openOptions(field), it));
+    return missing === undefined ? { next: 'set' } : noSuchChoice(openOptions(field), missing);
   }
   if (CHECKABLE.has(roleOf(field))) return tick(field, truthOf(value));
   if (isFileInput(field)) return refuse('takes files: use `upload`');
   const readOnly = is(field, '[readonly], [aria-readonly=true]');
-  if (/^(combobox|listbox)$/.test(roleOf(field)) && (readOnly || !takesText(field))) return { next: 'open' };
+  if (is(field, 'input.flatpickr-input, .flatpickr-input[type=hidden] + input')) {
+    const obstacle = obstacleToTyping(field);
+    return obstacle ? wait(obstacle) : { next: 'date' };
+  }
+  const isList = /^(combobox|listbox)$/.test(field.getAttribute('role') ?? '');
+  const isOnlyChosenFrom = control !== field || (isList && (mustChoose || readOnly || !takesText(field)));
+  if (isOnlyChosenFrom && (!isAnyEditor(field) || (isList && mustChoose))) return { next: 'pick' };
+  if (isEditorFrame(field)) return focusForTyping(field, true);
   if (!takesText(field) || roleOf(field) === 'button') return refuse('is not a field');
   if (values.length > 1) return refuse('takes one value, not a list');
   if (readOnly) return wait('is read-only');
   const plan = focusForTyping(field, true);
   if (plan.next !== 'type') return plan;
-  if (field instanceof HTMLInputElement && PICKERS.test(field.type)) {
-    field.value = value;
-    announce(field);
-    return { next: 'nothing' };
-  }
+  if (field instanceof HTMLInputElement && PICKERS.test(field.type)) return { next: 'set' };
   expectInput(field);
   return plan;
 }
 
 /** Whether `shown` is `wanted` with at most punctuation added, as a field for phone numbers does. */
 function isFormatted(/** @type {string} */ shown, /** @type {string} */ wanted) {
+  // A mask for money makes 12.50 of 1250.
+  if (/^\d+$/.test(wanted) && /^[^.,]*(?:,\d{3})*\.\d\d\D*$|^[^.,]*(?:\.\d{3})*,\d\d\D*$/.test(shown)) return false;
   const letters = [...wanted.replace(/\s/g, '').toLowerCase()];
   let next = 0;
   for (const char of shown.toLowerCase()) {
@@ -163,6 +189,15 @@ function isFormatted(/** @type {string} */ shown, /** @type {string} */ wanted) 
     else if (/[\p{L}\p{N}]/u.test(char)) return false;
   }
   return next === letters.length;
+}
+
+/** A text without what editors change in it: they curl quotes and turn dashes into bullets. @param {string} text */
+export function lettersOf(text) {
+  return text
+    .normalize()
+    .replace(/[^\p{L}\p{N}\n]/gu, '')
+    .replace(/\n+/g, '\n')
+    .trim();
 }
 
 /**
@@ -179,19 +214,18 @@ export function mismatch(field, values) {
     return values.every((it) => choose([...field.selectedOptions], it)) ? '' : 'went back to another choice';
   }
   const isInput = field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement;
-  const shown = isInput ? field.value : /** @type {HTMLElement} */ (field).innerText;
-  // Editors curl quotes and turn dashes into bullets.
-  const letters = (/** @type {string} */ text) =>
-    text
-      .normalize()
-      .replace(/[^\p{L}\p{N}\n]/gu, '')
-      .replace(/\n+/g, '\n')
-      .trim();
-  const sameLetters = letters(shown) === letters(value) && Boolean(tidy(shown)) === Boolean(tidy(value));
-  if (shown === value || (isInput ? isFormatted(shown, value) : sameLetters)) return '';
+  const copied = isKeyCatcher(field) ? copiedText(field) : null;
+  const shown = copied ?? (isInput ? field.value : /** @type {HTMLElement} */ (field).innerText);
+  const hasSameLetters = (/** @type {string | null} */ text) =>
+    text !== null && lettersOf(text) === lettersOf(value) && Boolean(tidy(text)) === Boolean(tidy(value));
+  if (copied !== null ? tidy(copied) === tidy(value) : isInput ? isFormatted(shown, value) : hasSameLetters(shown))
+    return '';
+  // An editor may draw only the lines that are in view, or a placeholder.
+  if (shown === value || (isEditor(field) && hasSameLetters(copiedText(field)))) return '';
   if (isInput && field.maxLength >= 0 && value.length > field.maxLength) {
     return `did not take the value: it holds at most ${field.maxLength} characters, not ${value.length}`;
   }
-  const isQuotable = !isPassword(field) && shown.length <= 80 && !(shown && value.includes(shown)) && !isEditor(field);
+  const isQuotable =
+    !isPassword(field) && shown.length <= 80 && !(shown && value.includes(shown)) && !isAnyEditor(field);
   return `did not take the value: it holds ${isQuotable ? JSON.stringify(shown) : `${shown.length} other characters`}`;
 }

@@ -4,6 +4,7 @@ import { CHECKABLE, INTERACTIVE, NAMED_BY_CONTENT, TABLE_PARTS } from './aria.js
 import { describe, isEditor, labelsOf, looksClickable, namesOf, roleOf } from './aria.js';
 import { closest, elementsIn, holds, is, isVisible, parentOf, textOf, tidy } from './dom.js';
 import { elementByRef } from './snapshot.js';
+import { isKeyCatcher, widgetOf } from './widgets.js';
 
 /**
  * @typedef {object} Target
@@ -89,16 +90,17 @@ export function isControl(element) {
 }
 
 /**
- * Sites hide a checkbox or a select and style its label in its place.
+ * Sites hide a checkbox or a select and style its label in its place, or draw a whole widget.
  * @param {Element} element @param {Purpose} purpose
  */
 function isShown(element, purpose) {
   if (isVisible(element) || (purpose === 'upload' && isFileInput(element))) return true;
+  if (purpose === 'fill' && (isKeyCatcher(element) || widgetOf(element))) return true;
   return is(element, '[type=checkbox], [type=radio], [type=file], select') && labelsOf(element).some(isVisible);
 }
 
 /** The innermost of `elements` that show the text. @param {Element[]} elements @param {string} wanted */
-function byText(elements, wanted) {
+export function byText(elements, wanted) {
   const squash = (/** @type {string | null} */ text) => plain(tidy(text)).replaceAll(' ', '');
   const [fitOf, letters] = [fitter(wanted), squash(wanted)];
   /** @type {Set<Element | null>} */
@@ -131,10 +133,19 @@ function fieldBeside(caption) {
   return null;
 }
 
+/** Whether a text is one of several things in a control, as an entry of its menu is, and not its caption. */
+function isEntry(/** @type {Element} */ text, /** @type {Element} */ control) {
+  if (control instanceof HTMLLabelElement || is(control, 'select')) return false;
+  if (tidy(text.textContent) === tidy(control.textContent) && isVisible(text)) return false;
+  const isMenu = (/** @type {Element} */ it) => is(it, 'ul, ol, [role=menu], [role=listbox], [class*=menu]');
+  return !NAMED_BY_CONTENT.has(roleOf(control)) || closest(text, (it) => it === control || isMenu(it)) !== control;
+}
+
 /** What an action on a piece of text is really meant for. @param {Element} element @param {Purpose} purpose */
 function meantBy(element, purpose) {
   if (purpose === 'contain') return element;
   const control = closest(element, (it) => isControl(it) || (it instanceof HTMLLabelElement && it.control));
+  if (control && purpose !== 'fill' && isEntry(element, control)) return element;
   const meant = control instanceof HTMLLabelElement ? (control.control ?? control) : control;
   return purpose === 'fill' ? (control instanceof HTMLLabelElement ? meant : fieldBeside(element)) : (meant ?? element);
 }
@@ -146,7 +157,7 @@ function byLabel(elements, label, purpose) {
   const suits = (element) => {
     if (purpose === 'contain') return is(element, CONTAINERS) && !isControl(element);
     if (purpose === 'upload') return isFileInput(element);
-    return purpose === 'fill' || isControl(element) || closest(element, looksClickable) !== null;
+    return purpose === 'fill' || closest(element, (it) => isControl(it) || looksClickable(it)) !== null;
   };
   const named =
     purpose === 'fill' ? isField : (/** @type {Element} */ it) => roleOf(it) || is(it, '[aria-label], [title]');
@@ -244,8 +255,11 @@ export function find(target, purpose) {
   const rank = ranked.reduce((least, match) => Math.min(least, match.rank), Infinity);
   const best = new Set(ranked.filter((match) => match.rank === rank).map((match) => match.element));
   if (!css && !role) {
-    // A link and the image in it share a name, and are one thing to a person.
-    for (const element of [...best]) if (closest(parentOf(element), (outer) => best.has(outer))) best.delete(element);
+    // A link and the image in it share a name, and are one thing to a person. A menu and its entry are not.
+    for (const element of [...best]) {
+      const outer = closest(parentOf(element), (it) => best.has(it));
+      if (outer) best.delete(purpose === 'click' && isEntry(element, outer) && isControl(outer) ? outer : element);
+    }
   }
   const elements = best.size > 1 ? elementsIn(document).filter((element) => best.has(element)) : [...best];
   return { elements, rank: Math.max(rank, scope.rank), shown: elements.length > 0 && isShown(elements[0], purpose) };

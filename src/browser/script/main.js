@@ -4,9 +4,11 @@ import { aim, expectInput, inputMissed, installGuard, throughFrame } from './aim
 import { describe, isEnabled, isPassword, labelsOf, looksClickable, namesOf, treatAsPassword } from './aria.js';
 import { closest, elementsIn, floats, focusedElement, is, isVisible, textOf, tidy } from './dom.js';
 import { nextChange, nextFrame, nextTask } from './dom.js';
-import { fieldOf, fileInputOf, focusForTyping, mismatch, planFill, receiverOf } from './fields.js';
+import { fieldOf, fileInputOf, focusForTyping, mismatch, planFill, receiverOf, setByScript } from './fields.js';
 import { RANK, find, isControl, nearest } from './find.js';
+import { pick } from './lists.js';
 import { record } from './record.js';
+import { fillEnded, installFormGuard, lostValue, releaseFields, watchField } from './sending.js';
 import { elementByRef, numberOf, snapshot } from './snapshot.js';
 
 /**
@@ -16,12 +18,16 @@ import { elementByRef, numberOf, snapshot } from './snapshot.js';
 
 /** What the last search found. A tab does one thing at a time. @type {Element[]} */
 let found = [];
+/** The choosing that is under way. @type {import('./lists.js').Moves | undefined} */
+let picking;
 /** When each banner's button was last clicked. @type {WeakMap<Element, number>} */
 const dismissed = new WeakMap();
 
 /** @param {Element} element */
 function isPane(element) {
   if (element.scrollHeight <= element.clientHeight + 1 || element === document.documentElement) return false;
+  // The overflow of the body is that of the page, unless the root has its own.
+  if (element === document.body && getComputedStyle(document.documentElement).overflowY === 'visible') return false;
   return /auto|scroll/.test(getComputedStyle(element).overflowY);
 }
 
@@ -102,22 +108,23 @@ const api = {
 
   /** @param {number} index */
   noteDismissed: (index) => void dismissed.set(found[index], performance.now()),
-  /** @param {number} index */
-  hovered: (index) => nextFrame().then(() => [found[index], ...labelsOf(found[index])].some((it) => is(it, ':hover'))),
+  /** In a page without a doctype, a bare `:hover` matches only links. @param {number} index */
+  async hovered(index) {
+    await nextFrame();
+    return [found[index], ...labelsOf(found[index])].some((it) => is(it, ':is(:hover)'));
+  },
   /** @param {number} index */
   element: (index) => found[index],
   /** @param {number} index */
   fileInput: (index) => fileInputOf(found[index]),
   /** @param {number} index */
   enabled: (index) => isEnabled(found[index]),
-  /** @param {number} index */
-  offered(index) {
+  /** @param {number} index @param {boolean} byWords Mere text that mentions a button is none. */
+  offered(index, byWords) {
     const button = found[index];
-    return (
-      isEnabled(button) &&
-      !is(button, '.disabled, .disabled > *') &&
-      (isControl(button) || !!closest(button, looksClickable))
-    );
+    const isOff = is(button, '[class*=disabled], .disabled > *') && !is(button, '[class*="disabled:"]');
+    if (!isEnabled(button) || isOff || getComputedStyle(button).pointerEvents === 'none') return false;
+    return !byWords || closest(button, (it) => isControl(it) || looksClickable(it)) !== null;
   },
   /** @param {number} index @param {boolean} replace */
   focus: (index, replace) => focusForTyping(found[index], replace),
@@ -136,14 +143,34 @@ const api = {
     return missed;
   },
 
-  /** @param {number} index @param {string[]} values @param {boolean} secret */
-  planFill(index, values, secret) {
+  /**
+   * @param {number} index @param {string[]} values
+   * @param {{secret: boolean, mustChoose: boolean, watch: boolean}} how
+   */
+  planFill(index, values, { secret, mustChoose, watch }) {
     const field = found[index];
     if (secret) treatAsPassword(field);
-    const plan = planFill(field, values);
+    const plan = planFill(field, values, mustChoose);
+    if (watch && /^(type|set|pick|frame)$/.test(plan.next)) watchField(field, values);
     if (plan.next === 'click') found[index] = receiverOf(field, values);
+    if (plan.next === 'pick') picking = pick(field, values);
     return plan;
   },
+
+  /** @param {number} index @param {string[]} values */
+  setByScript: (index, values) => setByScript(found[index], values),
+
+  /** @param {number} index @param {boolean} done Whether the last move was made. */
+  async nextMove(index, done) {
+    const move = (await picking?.next(done))?.value;
+    if (move?.next === 'end') fillEnded(move.why);
+    if (move?.next !== 'click') return move;
+    found[index] = move.on;
+    return { next: move.next, chooses: move.chooses };
+  },
+
+  /** @param {Element} owner @param {number} index */
+  isFound: (owner, index) => owner === found[index],
 
   /** @param {number} index @param {number} count */
   planUpload(index, count) {
@@ -160,7 +187,8 @@ const api = {
     const field = found[index];
     // A field that the page has replaced is found and filled again.
     if (!field.isConnected) return field instanceof HTMLSelectElement ? '' : 'was replaced while it was filled';
-    return mismatch(field, is(field, '[type=radio], [role=radio]') && values[0] !== 'false' ? ['true'] : values);
+    const isChosenRadio = is(field, '[type=radio], [role=radio]') && values[0] !== 'false';
+    return fillEnded(mismatch(field, isChosenRadio ? ['true'] : values));
   },
 
   /** Brings an element into view, and gives its centre and its size. @param {number} index */
@@ -184,14 +212,24 @@ const api = {
     return scrollPane(pane, pixels ?? Reflect.get(distances, to) ?? screenOf(pane));
   },
 
-  /** @param {string | null} css */
+  /**
+   * Brings the last row that has been drawn to the top, so that none can be passed unseen. If it is there
+   * already, goes on by a screen.
+   * @param {string | null} css
+   */
   async scrollPast(css) {
-    const rows = css && CSS.supports(`selector(:is(${css}))`) ? find({ css }, 'look').elements : [];
+    const all = css && CSS.supports(`selector(:is(${css}))`) ? find({ css }, 'look').elements : [];
+    const drawn = all.filter((row) => tidy(row.textContent));
+    const rows = drawn.length > 0 ? drawn : all;
     const top = (/** @type {Element} */ row) => row.getBoundingClientRect().top;
     const last = rows.reduce((lowest, row) => (top(row) > top(lowest) ? row : lowest), rows[0]);
     const pane = closest(last ?? null, isPane) ?? scroller();
-    const edge = pane === document.scrollingElement ? 0 : top(pane);
-    return scrollPane(pane, Math.max(last ? top(last) - edge : 0, screenOf(pane)));
+    const isPage = pane === document.scrollingElement;
+    // What watches for the end of a list sees only what is in the window.
+    if (!isPage) pane.scrollIntoView({ block: 'nearest', behavior: 'instant' });
+    const toLast = last ? top(last) - (isPage ? 0 : top(pane) + pane.clientTop) : 0;
+    if (!(await scrollPane(pane, toLast > 2 ? toLast : screenOf(pane)))) return 'nowhere';
+    return toLast > 2 ? 'to_last_row' : 'past_rows';
   },
 
   /** @param {string} text */
@@ -254,13 +292,16 @@ const api = {
   address: () => location.href,
   focusIsOnOneLine: () => focusedElement() instanceof HTMLInputElement,
   html,
+  lostValue,
   nearest,
   nextChange,
   nextTask,
   numberOf,
+  releaseFields,
   throughFrame,
   veil,
 };
 
 installGuard();
+installFormGuard();
 Object.assign(globalThis, { openclaw: api });

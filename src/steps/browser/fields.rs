@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 
 use super::commit::Mark;
 use super::{Visit, action, aimed, names_target, required};
-use crate::browser::field_values;
+use crate::browser::{Filling, field_values};
 use crate::failure::{Failure, Result};
 use crate::steps::{Context, Step};
 
@@ -18,7 +18,8 @@ use crate::steps::{Context, Step};
 struct Value(#[schemars(schema_with = "value_schema")] Json);
 
 fn value_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    schemars::json_schema!({ "type": ["string", "boolean", "number", "array", "null"], "items": { "type": "string" } })
+    let given = json!({ "type": ["string", "boolean", "number", "array"], "items": { "type": "string" } });
+    schemars::json_schema!({ "anyOf": [given, { "type": "null" }] })
 }
 
 aimed! {
@@ -89,8 +90,10 @@ impl Entries {
         let visit = Visit::of(cx)?;
         let filling = || async {
             for entry in &self.0 {
-                let gate = visit.gate(cx, Mark::of(kind, entry.commit, false));
-                visit.tab.fill(&required(entry.target())?, &field_values(&entry.value.0)?, &cx.secrets, &gate).await?;
+                let mark = Mark::of(kind, entry.commit, false);
+                let values = field_values(&entry.value.0)?;
+                let filling = Filling { values, must_choose: kind == Select::NAME, saves: mark == Mark::Commits };
+                visit.tab.fill(&required(entry.target())?, &filling, &cx.secrets, &visit.gate(cx, mark)).await?;
             }
             Ok(())
         };

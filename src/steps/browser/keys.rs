@@ -8,7 +8,7 @@ use super::commit::Mark;
 use super::mouse::{Dialog, dialog_answer};
 use super::visit::Submission;
 use super::{Visit, action, aimed};
-use crate::browser::{Chord, Gate, NoGate, Target};
+use crate::browser::{Chord, Filling, Gate, NoGate, Target};
 use crate::failure::Result;
 use crate::steps::{Context, Mistake, Step, is_template};
 
@@ -94,7 +94,7 @@ impl Step for Type {
         let gate = visit.gate(cx, Mark::of(Self::NAME, self.commit, self.submit));
         let typing = || async {
             if let Some(target) = target.as_ref().filter(|_| self.clear) {
-                visit.tab.fill(target, &[], &cx.secrets, &NoGate).await?;
+                visit.tab.fill(target, &Filling::default(), &cx.secrets, &NoGate).await?;
             }
             let typing_gate: &dyn Gate = if self.submit { &NoGate } else { &gate };
             visit.tab.type_text(&text, target.as_ref(), &cx.secrets, typing_gate).await?;

@@ -79,6 +79,10 @@ impl Visit {
         cx.run_steps(steps, "login", Arc::new(inner)).await.map_err(|failure| failure.within("login failed"))?;
         let patience = if self.is_signed_out().await { LOGIN_PATIENCE } else { SEND_PATIENCE };
         let answered = async {
+            self.tab.await_arrival().await?;
+            if !self.is_signed_out().await {
+                self.tab.accept_confirmation().await?;
+            }
             self.tab.await_answers(patience).await?;
             self.tab.alerts().await
         };

@@ -41,6 +41,7 @@ impl Step for Open {
         let on_site = url::Url::parse(&visit.tab.url()).and_then(|page| page.join(&self.url.0));
         let url = on_site.ok().filter(|_| self.url.0.starts_with('/')).map_or(self.url.0, String::from);
         visit.open(cx, &url).await?;
+        visit.progress.lock().expected.clone_from(&self.expect);
         let location = visit.look(cx, || visit.tab.location()).await?;
         let Some(status) =
             location.status.filter(|it| *it >= 400 && !matches!(it, 401 | 403) && !self.expect.contains(it))

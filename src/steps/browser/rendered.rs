@@ -1,6 +1,6 @@
 //! `fetch` and `scrape` on the page that a browser block has open.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,18 +8,22 @@ use serde_json::Value as Json;
 use url::Url;
 
 use super::Visit;
-use crate::browser::{Click, NoGate, Target};
+use crate::browser::{Click, NoGate, Parts, Scrolled, Target};
 use crate::failure::{Failure, Result};
 use crate::steps::Context;
 use crate::web::extract::Mode;
 use crate::web::fetch::Page;
 use crate::web::off_thread;
-use crate::web::scrape::{Harvest, Recipe, Record};
+use crate::web::scrape::{Harvest, Recipe, Record, Selector};
 
 /// How long a page must have been quiet before we believe that nothing more is coming.
 const QUIET: Duration = Duration::from_millis(1500);
 /// The same for an article, which is more often complete than not.
 const BRIEFLY_QUIET: Duration = Duration::from_millis(100);
+/// The same for a page that still offers more, and may be waiting on a timer.
+const LONG_QUIET: Duration = Duration::from_secs(4);
+/// The same at each screen of what lies below the last row, such as a footer.
+const QUIET_BELOW_ROWS: Duration = Duration::from_millis(300);
 const MOST_ROUNDS: usize = 10_000;
 
 /// How to get past what the page shows at first.
@@ -31,6 +35,8 @@ pub struct Paging {
     pub max_pages: Option<usize>,
     /// The selector of a record, which tells how far to scroll.
     pub each: Option<String>,
+    /// The selector of the link to the next page, to click it if its address leads nowhere.
+    pub next: Option<String>,
 }
 
 /// The records so far, each once.
@@ -40,8 +46,13 @@ struct Collection<'a> {
     recipe: Arc<Recipe>,
     paging: Paging,
     records: Vec<Record>,
-    keys: HashSet<String>,
+    keys: HashSet<(String, usize)>,
+    /// Where `next` leads, if that is another page.
     next: Option<Url>,
+    offers_next: bool,
+    /// How many records of the page are empty, and how many have stayed so when waited for.
+    blanks: usize,
+    lasting_blanks: usize,
 }
 
 impl Visit {
@@ -71,8 +82,11 @@ impl Visit {
             records,
             keys,
             next: None,
+            offers_next: false,
+            blanks: 0,
+            lasting_blanks: 0,
         };
-        all.await_new(Instant::now()).await?;
+        all.await_new(Instant::now(), QUIET).await?;
         let mut pages = 1;
         while !all.records.is_empty() && pages < all.paging.max_pages.unwrap_or(usize::MAX) && all.advance().await? {
             pages += 1;
@@ -105,72 +119,164 @@ impl Visit {
         let (html, location) = self.look(cx, read).await?;
         let url = Url::parse(&location.url).ok().filter(|url| url.scheme() != "about");
         let url = url.ok_or_else(|| Failure::usage("no page is open").help("`open` one first, or give a `url`"))?;
-        Ok((html, url, location.status.unwrap_or(200)))
+        let status = location.status.unwrap_or(200);
+        // `open` lets these pass, since they may hold a login form. They are not the page that was asked for.
+        let is_refusal = {
+            let progress = self.progress.lock();
+            matches!(status, 401 | 403) && progress.untouched.is_some() && !progress.expected.contains(&status)
+        };
+        if is_refusal {
+            let failure = Failure::lasting(format!("the page answered with status {status}"))
+                .help(format!("to read it all the same, add `expect: [{status}]` to `open`"));
+            return Err(self.explained(cx, failure).await);
+        }
+        Ok((html, url, status))
     }
 }
 
 impl Collection<'_> {
     /// Takes in what the page shows now, and says whether any of it is new.
     async fn harvest(&mut self) -> Result<bool> {
-        let ((html, url, _), recipe) = (self.visit.markup(&self.cx).await?, self.recipe.clone());
-        let Harvest { records, next } = off_thread(move || recipe.harvest_rendered(&html, &url)).await?;
-        let before = self.records.len();
+        let ((html, mut url, _), recipe) = (self.visit.markup(&self.cx).await?, self.recipe.clone());
+        url.set_fragment(None);
+        let here = url.clone();
+        let Harvest { records, next, offers_next, .. } =
+            off_thread(move || recipe.harvest_rendered(&html, &url)).await?;
         // A record whose fields are all empty is a placeholder for one that is still loading.
-        for record in records.into_iter().filter(|record| !Recipe::is_blank(record)) {
+        let (blanks, records): (Vec<_>, Vec<_>) = records.into_iter().partition(Recipe::is_blank);
+        let (before, mut twins) = (self.records.len(), HashMap::new());
+        for record in records {
             let key = self.paging.key.as_ref().map(|field| &record[field]).filter(|key| !key.is_null());
-            let is_new = self.keys.insert(key.map_or_else(|| Json::from(record.clone()).to_string(), Json::to_string));
-            if is_new || (self.paging.more.is_none() && self.recipe.next.is_none()) {
+            let identity = key.map_or_else(|| Json::from(record.clone()).to_string(), Json::to_string);
+            // Equal records that show at the same time are two, unless `key` says otherwise.
+            let step = usize::from(key.is_none() || !self.has_pages());
+            let twin = *twins.entry(identity.clone()).and_modify(|count| *count += step).or_insert(0);
+            if self.keys.insert((identity, twin)) {
                 self.records.push(record);
             }
         }
-        self.next = next;
+        (self.next, self.offers_next, self.blanks) = (next.filter(|next| *next != here), offers_next, blanks.len());
         Ok(self.records.len() > before)
     }
 
-    /// Waits for new records until the page has been quiet for a while, and says whether any came.
-    async fn await_new(&mut self, since: Instant) -> Result<bool> {
-        let tab = &self.visit.tab;
+    fn has_pages(&self) -> bool {
+        self.paging.more.is_some() || self.paging.next.is_some()
+    }
+
+    fn scrolls(&self) -> bool {
+        matches!(&self.paging.more, Some(Target::Label(word)) if word == "scroll")
+    }
+
+    async fn next_change(&self) -> Result<()> {
+        self.visit.look(&self.cx, || self.visit.tab.next_change()).await
+    }
+
+    /// Waits for new records until the page has been `quiet`, and says whether any came.
+    async fn await_new(&mut self, since: Instant, quiet: Duration) -> Result<bool> {
         let limit = self.cx.timeout.unwrap_or_default();
         let own_requests = (!self.records.is_empty()).then_some(since);
         loop {
-            let is_over =
-                since.elapsed() > limit || (since.elapsed() > QUIET && !tab.is_busy(own_requests, BRIEFLY_QUIET));
+            let is_quiet = since.elapsed() > quiet && !self.visit.tab.is_busy(own_requests, BRIEFLY_QUIET);
+            let is_over = is_quiet || since.elapsed() > limit;
             if self.harvest().await? {
-                return Ok(true);
+                return self.await_rest(since).await.map(|()| true);
             } else if is_over {
                 return Ok(false);
             }
-            self.visit.look(&self.cx, || tab.next_change()).await?;
+            self.next_change().await?;
         }
     }
 
-    /// Asks the page for more, and says whether it gave any.
-    async fn advance(&mut self) -> Result<bool> {
-        let (visit, cx, since) = (self.visit, self.cx.clone(), Instant::now());
-        match (self.paging.more.clone(), self.next.take()) {
-            (Some(Target::Label(word)), _) if word == "scroll" => {
-                let each = self.paging.each.clone();
-                while visit.look(&cx, || visit.tab.scroll_past(each.as_deref())).await? {
-                    if self.harvest().await? {
-                        return Ok(true);
-                    }
-                }
+    /// Before the list moves on: waits for the rows that are still being drawn, which would be gone after that.
+    async fn await_rest(&mut self, since: Instant) -> Result<()> {
+        let (began, mut grew) = (Instant::now(), Instant::now());
+        while self.has_pages() && began.elapsed() < QUIET {
+            let is_growing = grew.elapsed() < BRIEFLY_QUIET || self.visit.tab.is_busy(Some(since), Duration::ZERO);
+            if self.blanks <= self.lasting_blanks && (self.scrolls() || !is_growing) {
+                break;
             }
-            (Some(button), _) => {
-                // While it loads, a page often hides or disables its button.
-                while !visit.look(&cx, || visit.tab.offers(&button)).await? {
-                    if since.elapsed() > QUIET {
-                        return self.await_new(since).await;
-                    }
-                    visit.look(&cx, || visit.tab.next_change()).await?;
-                }
-                let (click, since) = (Click::default(), Instant::now());
-                visit.act(&cx, || visit.tab.click(&button, &click, &NoGate)).await?;
-                return self.await_new(since).await;
+            self.next_change().await?;
+            if self.harvest().await? {
+                grew = Instant::now();
             }
-            (None, Some(next)) => visit.open(&cx, next.as_str()).await?,
-            (None, None) => return Ok(false),
         }
-        self.await_new(since).await
+        self.lasting_blanks = self.blanks;
+        Ok(())
+    }
+
+    /// Asks the page for more, and says whether it gave any. A list that broke off has not ended.
+    async fn advance(&mut self) -> Result<bool> {
+        let since = Instant::now();
+        let has_more = match self.paging.more.clone() {
+            _ if self.scrolls() => self.scroll().await?,
+            Some(button) => self.click(&button).await?,
+            None if self.has_pages() => self.turn_page().await?,
+            None => return Ok(false),
+        };
+        match self.visit.tab.breakdown(since).filter(|_| !has_more) {
+            Some(what) => Err(self.broke_off(&what).await),
+            None => Ok(has_more),
+        }
+    }
+
+    async fn broke_off(&self, why: &str) -> Failure {
+        let failure = Failure::lasting(format!("the list broke off after {} records: {why}", self.records.len()));
+        self.visit.explained(&self.cx, failure).await
+    }
+
+    /// Each scroll waits for its rows, since a list that holds only those in view drops them at the next.
+    async fn scroll(&mut self) -> Result<bool> {
+        let mut since = Instant::now();
+        loop {
+            let began = Instant::now();
+            let scrolled =
+                self.visit.look(&self.cx, || self.visit.tab.scroll_past(self.paging.each.as_deref())).await?;
+            if scrolled != Scrolled::Nowhere {
+                since = began;
+            }
+            if self.await_new(since, if scrolled == Scrolled::PastRows { QUIET_BELOW_ROWS } else { QUIET }).await? {
+                return Ok(true);
+            } else if scrolled == Scrolled::Nowhere {
+                return Ok(false);
+            }
+        }
+    }
+
+    async fn click(&mut self, button: &Target) -> Result<bool> {
+        let (visit, cx, since) = (self.visit, self.cx.clone(), Instant::now());
+        // While it loads, a page often hides or disables its button.
+        while !visit.look(&cx, || visit.tab.offers(button)).await? {
+            if since.elapsed() > QUIET {
+                return self.await_new(since, QUIET).await;
+            }
+            self.next_change().await?;
+        }
+        let (click, since) = (Click::default(), Instant::now());
+        visit.act(&cx, || visit.tab.click(button, &click, &NoGate)).await?;
+        Ok(self.await_new(since, QUIET).await?
+            || (visit.look(&cx, || visit.tab.offers(button)).await? && self.await_new(since, LONG_QUIET).await?))
+    }
+
+    /// Opens the address of `next`, and clicks it if it has none or that brings nothing new.
+    async fn turn_page(&mut self) -> Result<bool> {
+        let (visit, since) = (self.visit, Instant::now());
+        // The link may be drawn later than the rows, or be disabled while they load.
+        while self.next.is_none() && !self.offers_next && since.elapsed() < QUIET {
+            self.next_change().await?;
+            if self.harvest().await? {
+                return Ok(true);
+            }
+        }
+        if let Some(next) = self.next.take() {
+            visit.open(&self.cx, next.as_str()).await?;
+            if let Some(status @ 400..) = visit.look(&self.cx, || visit.tab.location()).await?.status {
+                return Err(self.broke_off(&format!("the next page answered with status {status}")).await);
+            } else if self.await_new(Instant::now(), QUIET).await? {
+                return Ok(true);
+            }
+        }
+        let Some(next) = self.paging.next.as_deref().filter(|_| self.offers_next) else { return Ok(false) };
+        let css = Selector::split(next).0.to_owned();
+        self.click(&Parts { css: Some(css), nth: Some(0), ..Parts::default() }.into()).await
     }
 }

@@ -27,11 +27,13 @@ pub(super) struct Progress {
     committed: bool,
     /// There has been input since the last `open`, whose requests may be unanswered.
     has_input: bool,
-    /// A `wait` has passed since the last input.
+    /// A `wait` has passed since the last input, or once the block has committed, since its last submission.
     confirmed: bool,
     signed_out_on_purpose: bool,
     /// The address just opened, for as long as opening it again would lose nothing.
     pub untouched: Option<String>,
+    /// The error statuses that the last `open` accepts.
+    pub expected: Vec<u16>,
 }
 
 /// The session of the steps within a `browser`.
@@ -98,6 +100,16 @@ impl Visit {
 
     /// As [`Visit::look`], for an action that changes the page.
     pub async fn act<T, F: Future<Output = Result<T>>>(&self, cx: &Context, action: impl Fn() -> F) -> Result<T> {
+        let (committed, confirmed) = {
+            let progress = self.progress.lock();
+            (progress.committed, progress.confirmed)
+        };
+        // The action must not cut off what the last one sent.
+        if committed {
+            let answered =
+                async { if confirmed { self.tab.accept_confirmation().await } else { self.tab.await_writes().await } };
+            self.await_site(cx, answered).await?;
+        }
         let result = self.look(cx, action).await?;
         let committed = {
             let mut progress = self.progress.lock();
@@ -105,10 +117,18 @@ impl Visit {
             progress.committed
         };
         self.tab.answer_next_dialog(None);
-        if committed && let Err(failure) = self.tab.within(answer_time(cx), self.tab.await_writes()).await {
-            return Err(self.explained(cx, failure).await);
+        if committed {
+            self.await_site(cx, self.tab.await_arrival()).await?;
         }
         Ok(result)
+    }
+
+    /// A timeout that the flow has shortened also shortens the wait for an answer.
+    async fn await_site(&self, cx: &Context, answers: impl Future<Output = Result<()>>) -> Result<()> {
+        match self.tab.within(cx.timeout.unwrap_or(LONGEST_ANSWER), answers).await {
+            Ok(()) => Ok(()),
+            Err(failure) => Err(self.explained(cx, failure).await),
+        }
     }
 
     pub fn gate<'a>(&'a self, cx: &'a Context, submission: impl Into<Submission>) -> CommitGate<'a> {
@@ -148,10 +168,16 @@ impl Visit {
             return Ok(());
         }
         let conclusion = async {
-            match committed {
-                true => self.tab.await_answers(if confirmed { Duration::ZERO } else { SEND_PATIENCE }).await?,
-                false => self.tab.await_writes().await?,
+            match (committed, confirmed) {
+                (true, true) => {
+                    self.tab.accept_confirmation().await?;
+                    self.tab.await_answers(Duration::ZERO).await?;
+                }
+                (true, false) => self.tab.await_answers(SEND_PATIENCE).await?,
+                (false, true) => self.tab.let_writes_go().await?,
+                (false, false) => self.tab.await_writes().await?,
             }
+            self.tab.release_fields().await?;
             if !confirmed && !on_purpose && !self.tab.last_input_asked(means_signing_out) && self.is_signed_out().await
             {
                 return Err(session_ended("the last action led to the login page"));
@@ -181,19 +207,19 @@ impl Gate for CommitGate<'_> {
                     tab.forget_requests();
                 }
             }
+            let is_deed = is_effect || !was_committed;
+            if is_deed {
+                tab.deed_begins();
+            }
             tab.answer_next_dialog(dialog.clone());
             let mut progress = progress.lock();
             progress.committed |= is_effect;
             progress.signed_out_on_purpose |= means_signing_out(subject);
-            (progress.untouched, progress.confirmed) = (None, false);
+            progress.confirmed &= !is_deed;
+            progress.untouched = None;
             Ok(())
         })
     }
-}
-
-/// A timeout that the flow has shortened also shortens the wait for an answer.
-fn answer_time(cx: &Context) -> Duration {
-    cx.timeout.unwrap_or(LONGEST_ANSWER)
 }
 
 fn means_signing_out(text: &str) -> bool {

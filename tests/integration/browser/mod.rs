@@ -1,17 +1,22 @@
 //! Flows and commands against real Chromium. A launch is dear, so each test checks several things.
 
 mod actions;
+mod clicks;
 mod commands;
 mod commit;
 mod failures;
 mod guard;
+mod listings;
 mod logins;
 mod marks;
 mod models;
+mod polls;
 mod profiles;
 mod reading;
 mod recording;
 mod rules;
+mod sending;
+mod widgets;
 
 use std::path::Path;
 use std::process::Command;
