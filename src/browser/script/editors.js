@@ -2,7 +2,7 @@
 
 import { isEditor } from './aria.js';
 import { tidy } from './dom.js';
-import { isKeyCatcher, offerKey } from './widgets.js';
+import { isCodeEditor, offerKey } from './widgets.js';
 
 /** Says whether the editor itself has selected all its text. @param {Element} editor */
 function askToSelectAll(editor) {
@@ -12,13 +12,13 @@ function askToSelectAll(editor) {
 
 /** Puts the caret behind what is selected. @param {Element} field */
 export function moveToEnd(field) {
-  if (isKeyCatcher(field) && offerKey(field, { key: 'ArrowRight', code: 'ArrowRight', keyCode: 39 })) return;
+  if (isCodeEditor(field) && offerKey(field, { key: 'ArrowRight', code: 'ArrowRight', keyCode: 39 })) return;
   getSelection()?.modify('move', 'forward', 'documentboundary');
 }
 
 /** Selects the whole text of the field that has the focus. @param {Element} field */
 export function selectAll(field) {
-  if (isKeyCatcher(field) && askToSelectAll(field)) return;
+  if (isCodeEditor(field) && askToSelectAll(field)) return;
   if (field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement) return field.select();
   // Where all is selected already, a block editor takes the key to mean all blocks.
   if (isEditor(field) && tidy(field.textContent) && getSelection()?.isCollapsed) {
@@ -39,4 +39,12 @@ export function copiedText(editor) {
   const inPlace = editor instanceof HTMLTextAreaElement ? editor.value : null;
   moveToEnd(editor);
   return leftInPlace ? inPlace : clipboardData.getData('text/plain');
+}
+
+/** A code editor indents what is typed and closes its brackets, but takes a paste as it is. */
+export function paste(/** @type {Element} */ editor, /** @type {string} */ text) {
+  const clipboardData = new DataTransfer();
+  clipboardData.setData('text/plain', text);
+  const event = new ClipboardEvent('paste', { clipboardData, bubbles: true, cancelable: true, composed: true });
+  if (editor.dispatchEvent(event)) document.execCommand('insertText', false, text);
 }

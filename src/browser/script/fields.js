@@ -2,10 +2,10 @@
 
 import { expectInput, obstacleToTyping } from './aim.js';
 import { CHECKABLE, isChecked, isEditor, isEnabled, isPassword, labelsOf, namesOf, roleOf } from './aria.js';
-import { copiedText, moveToEnd, selectAll } from './editors.js';
+import { copiedText, moveToEnd, paste, selectAll } from './editors.js';
 import { elementsIn, focusedElement, holds, is, isVisible, tidy } from './dom.js';
 import { fitter, isField, isFileInput, isRadioGroup } from './find.js';
-import { isAnyEditor, isEditorFrame, isKeyCatcher, widgetOf } from './widgets.js';
+import { isAnyEditor, isCodeEditor, isEditorFrame, widgetOf } from './widgets.js';
 
 /**
  * What is left for real input to do.
@@ -51,7 +51,8 @@ export function fileInputOf(element) {
 export function choose(choices, wanted) {
   const fitOf = fitter(wanted);
   const named = (/** @type {number} */ fit) => choices.find((it) => namesOf(it).some((name) => fitOf(name) === fit));
-  return named(0) ?? choices.find((it) => it.getAttribute('value') === wanted) ?? named(1);
+  const hasValue = (/** @type {T} */ it) => (it.getAttribute('value') ?? it.getAttribute('data-value')) === wanted;
+  return named(0) ?? choices.find(hasValue) ?? named(1);
 }
 
 /** @param {Element[]} choices @param {string} wanted */
@@ -96,6 +97,8 @@ export function setByScript(field, values) {
   if (field instanceof HTMLSelectElement) {
     const chosen = values.map((value) => choose(openOptions(field), value));
     selectOptions(field, chosen);
+  } else if (isCodeEditor(field)) {
+    paste(field, values[0]);
   } else if (field instanceof HTMLInputElement) {
     field.value = values[0] ?? '';
     announce(field);
@@ -174,6 +177,7 @@ export function planFill(field, values, mustChoose) {
   const plan = focusForTyping(field, true);
   if (plan.next !== 'type') return plan;
   if (field instanceof HTMLInputElement && PICKERS.test(field.type)) return { next: 'set' };
+  if (isCodeEditor(field) && value) return { next: 'set' };
   expectInput(field);
   return plan;
 }
@@ -189,6 +193,11 @@ function isFormatted(/** @type {string} */ shown, /** @type {string} */ wanted) 
     else if (/[\p{L}\p{N}]/u.test(char)) return false;
   }
   return next === letters.length;
+}
+
+/** @param {Element} field */
+export function contentOfField(field) {
+  return is(field, 'input, select, textarea') ? String(Reflect.get(field, 'value')) : (field.textContent ?? '');
 }
 
 /** A text without what editors change in it: they curl quotes and turn dashes into bullets. @param {string} text */
@@ -214,12 +223,13 @@ export function mismatch(field, values) {
     return values.every((it) => choose([...field.selectedOptions], it)) ? '' : 'went back to another choice';
   }
   const isInput = field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement;
-  const copied = isKeyCatcher(field) ? copiedText(field) : null;
+  const copied = isCodeEditor(field) ? copiedText(field) : null;
   const shown = copied ?? (isInput ? field.value : /** @type {HTMLElement} */ (field).innerText);
   const hasSameLetters = (/** @type {string | null} */ text) =>
     text !== null && lettersOf(text) === lettersOf(value) && Boolean(tidy(text)) === Boolean(tidy(value));
-  if (copied !== null ? tidy(copied) === tidy(value) : isInput ? isFormatted(shown, value) : hasSameLetters(shown))
-    return '';
+  const lines = (/** @type {string} */ text) => text.replaceAll('\r', '').trimEnd();
+  if (copied !== null && lines(copied) === lines(value)) return '';
+  if (copied === null && (isInput ? isFormatted(shown, value) : hasSameLetters(shown))) return '';
   // An editor may draw only the lines that are in view, or a placeholder.
   if (shown === value || (isEditor(field) && hasSameLetters(copiedText(field)))) return '';
   if (isInput && field.maxLength >= 0 && value.length > field.maxLength) {

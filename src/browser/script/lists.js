@@ -3,9 +3,10 @@
 import { namesOf } from './aria.js';
 import { closest, elementsIn, focusedElement, holds, is, isVisible, nextChange, nextFrame } from './dom.js';
 import { parentOf, textOf } from './dom.js';
-import { choose, noSuchChoice, selectOptions } from './fields.js';
+import { selectAll } from './editors.js';
+import { choose, contentOfField, noSuchChoice, selectOptions } from './fields.js';
 import { byText } from './find.js';
-import { isConcealed, isTextBox, offerKey, widgetOf } from './widgets.js';
+import { isConcealed, isTextBox, offerKey, releaseKey, widgetOf } from './widgets.js';
 
 /**
  * What Rust is to do next. It answers whether that was done. `change` announces one that a script makes.
@@ -20,6 +21,12 @@ const LIST_PATIENCE = 500;
 
 /** @param {Element} root */
 const choicesIn = (root) => elementsIn(root).filter((it) => is(it, CHOICES) && isVisible(it));
+
+/** @param {Element} box */
+function enter(box) {
+  if (box instanceof HTMLElement) box.focus();
+  selectAll(box);
+}
 
 class DrawnList {
   /** @param {Element} face */
@@ -52,7 +59,8 @@ class DrawnList {
       `${it.getAttribute('aria-controls')} ${it.getAttribute('aria-owns')}`.split(' '),
     );
     const linked = ids.flatMap((id) => page.getElementById?.(id) ?? []);
-    return [...linked, ...this.parts().filter((it) => is(it, '[role=listbox]'))];
+    const menus = [...linked, ...this.parts().filter((it) => is(it, '[role=listbox]'))];
+    return menus.length > 0 ? menus : [this.root];
   }
 
   offered() {
@@ -75,14 +83,12 @@ class DrawnList {
   }
 
   ownBox() {
-    return this.parts()
-      .filter(isTextBox)
-      .find((it) => it !== this.input);
+    return this.parts().find((it) => isTextBox(it) && it !== this.input);
   }
 
   searchBox() {
     const box = this.ownBox() ?? (focusedElement() === this.focusedBefore ? null : focusedElement());
-    return isTextBox(box) && !box.readOnly ? box : null;
+    return box && isTextBox(box) && !is(box, '[readonly]') ? box : null;
   }
 
   chosenOptions() {
@@ -96,7 +102,7 @@ class DrawnList {
 
   /** @param {string} name */
   shows(name) {
-    const inBox = this.parts().some((it) => isTextBox(it) && it.value.toLowerCase() === name.toLowerCase());
+    const inBox = this.parts().some((it) => isTextBox(it) && contentOfField(it).toLowerCase() === name.toLowerCase());
     const texts = byText(this.parts(), name).filter(({ element }) => isVisible(element));
     return (
       inBox || texts.some(({ element }) => !closest(element, (it) => is(it, '[role=option][aria-selected=false]')))
@@ -114,8 +120,8 @@ class DrawnList {
       yield { next: 'change' };
       const box = this.ownBox();
       if (!box) break;
-      box.value = '';
-      box.focus();
+      if (box instanceof HTMLInputElement) box.value = '';
+      enter(box);
       offerKey(box, { key: 'Backspace', code: 'Backspace', keyCode: 8 });
     }
     if (this.select && hasUnwanted()) {
@@ -139,11 +145,9 @@ class DrawnList {
         opened = yield { next: 'click', on: handle, chooses: false };
         await nextFrame();
       } else if (box && !searchedAt) {
-        box.focus();
-        box.select();
+        enter(box);
         yield { next: 'search', text: name };
-        // Older lists search on `keyup`.
-        box.dispatchEvent(new KeyboardEvent('keyup', { bubbles: true, key: name.at(-1) }));
+        releaseKey(box);
         searchedAt = performance.now();
       } else if (searchedAt && this.input?.value === name && sentBefore !== name) {
         return;
@@ -161,7 +165,7 @@ class DrawnList {
 
   /** A list that stayed open would cover what comes next. Escape might close the dialog around it too. */
   close() {
-    if (!this.parts().some((it) => is(it, '[aria-expanded=true]'))) return;
+    if (!this.isOpen() && this.parts().some((it) => is(it, '[aria-expanded]'))) return;
     const focused = focusedElement();
     if (focused instanceof HTMLElement) focused.blur();
     for (const type of ['mousedown', 'mouseup']) {
@@ -191,7 +195,7 @@ class DrawnList {
         : `did not take the choice: the form would send ${JSON.stringify(input.value)}`;
     }
     // With no control to ask, the list must at least not show another of its choices.
-    const shown = isTextBox(this.face) ? this.face.value : textOf(this.face);
+    const shown = isTextBox(this.face) ? contentOfField(this.face) : textOf(this.face);
     const other = [...this.seen].find((it) => namesOf(it)[0] === shown && !values.some((value) => choose([it], value)));
     return other && !values.some((it) => shown.includes(it))
       ? `did not take the choice: it shows ${JSON.stringify(shown)}`

@@ -10,6 +10,7 @@ import { pick } from './lists.js';
 import { record } from './record.js';
 import { fillEnded, installFormGuard, lostValue, releaseFields, watchField } from './sending.js';
 import { elementByRef, numberOf, snapshot } from './snapshot.js';
+import { isKeyCatcher, releaseKey } from './widgets.js';
 
 /**
  * @typedef {import('./find.js').Target} Target
@@ -183,8 +184,9 @@ const api = {
   /** @param {number} index @param {string[]} values */
   async mismatch(index, values) {
     if (inputMissed()) return 'lost the focus to another field';
-    await nextTask();
     const field = found[index];
+    if (is(field, 'input:read-write, textarea') && !isKeyCatcher(field)) releaseKey(field);
+    await nextTask();
     // A field that the page has replaced is found and filled again.
     if (!field.isConnected) return field instanceof HTMLSelectElement ? '' : 'was replaced while it was filled';
     const isChosenRadio = is(field, '[type=radio], [role=radio]') && values[0] !== 'false';

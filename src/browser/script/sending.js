@@ -2,8 +2,8 @@
 
 import { describe } from './aria.js';
 import { closest, is, isVisible, textOf } from './dom.js';
-import { lettersOf, mismatch } from './fields.js';
-import { isAnyEditor, widgetOf } from './widgets.js';
+import { contentOfField, lettersOf, mismatch } from './fields.js';
+import { isAnyEditor, isCodeEditor, widgetOf } from './widgets.js';
 
 /** The fields filled since the last click or key, and what each held before. @type {Map<Element, Filled>} */
 const filled = new Map();
@@ -20,11 +20,6 @@ let underWay = null;
 
 /** Why a form was kept from being submitted. */
 let stopped = '';
-
-/** @param {Element} field */
-function contentOfField(field) {
-  return is(field, 'input, select, textarea') ? String(Reflect.get(field, 'value')) : (field.textContent ?? '');
-}
 
 /** Call this before the field changes. @param {Element} field @param {string[]} values */
 export function watchField(field, values) {
@@ -57,6 +52,7 @@ function isLost(/** @type {Element} */ field, /** @type {Filled} */ { values, be
   if (!field.isConnected || !isShown || !mismatch(field, values)) return false;
   const [now, value] = [contentOfField(field), values.join('')];
   if (field instanceof HTMLSelectElement && now !== '') return true;
+  if (isCodeEditor(field)) return true;
   if (isAnyEditor(field) || is(field, 'textarea')) return !lettersOf(now).includes(lettersOf(value));
   const isNumber = (/** @type {string} */ text) => /^-?\d+(\.\d+)?$/.test(text);
   if (isNumber(now) && isNumber(value)) return Number(now) !== Number(value);

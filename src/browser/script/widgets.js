@@ -11,10 +11,10 @@ import { closest, elementsIn, holds, is, isVisible, parentOf } from './dom.js';
  * @property {Element} face The part that takes the input.
  */
 
-const CONTROLS = 'select, textarea, input:is([type=hidden], [type=text], :not([type]))';
+const CONTROLS = 'select, textarea, input[name]:is([type=hidden], [type=text], :not([type]))';
 const LIST_PARTS = ':is([role=combobox], [role=listbox], [aria-autocomplete]):not(select, textarea)';
 /** How far below its root a widget may keep its face. */
-const DEEPEST_FACE = 7;
+const DEEPEST_FACE = 10;
 
 /** Whether a person cannot see an element: it is hidden, transparent or cut down to a dot. @param {Element} element */
 export function isConcealed(element) {
@@ -30,6 +30,11 @@ export function isKeyCatcher(it) {
   return is(it, 'textarea:not([name])') && it.checkVisibility() && isConcealed(it);
 }
 
+/** An editor of plain text, in which every space counts. @param {Element} element */
+export function isCodeEditor(element) {
+  return isKeyCatcher(element) || (isEditor(element) && is(element, '.CodeMirror-code, .cm-content'));
+}
+
 /** @param {Element} element */
 export function isEditorFrame(element) {
   return element instanceof HTMLIFrameElement && element.contentDocument?.body?.isContentEditable === true;
@@ -37,17 +42,24 @@ export function isEditorFrame(element) {
 
 /** @param {Element} element */
 export function isAnyEditor(element) {
-  return isEditor(element) || isKeyCatcher(element) || isEditorFrame(element);
+  return (isEditor(element) && !isTextBox(element)) || isKeyCatcher(element) || isEditorFrame(element);
 }
 
-/** An input for one line of text. @param {Element | null} element @returns {element is HTMLInputElement} */
+/** A box for one line of text, as a list has for searching. @param {Element | null} element */
 export function isTextBox(element) {
-  return element instanceof HTMLInputElement && /^(text|search)$/.test(element.type) && element.checkVisibility();
+  const isInput = element instanceof HTMLInputElement && /^(text|search)$/.test(element.type);
+  const isEditable = element && isEditor(element) && is(element, '[aria-autocomplete][aria-multiline=false]');
+  return Boolean(isInput || isEditable) && element?.checkVisibility() === true;
 }
 
 /** @param {Element} element @returns {element is Control} */
 function isStoodInFor(element) {
   return is(element, CONTROLS) && !is(element, LIST_PARTS) && isConcealed(element) && !isKeyCatcher(element);
+}
+
+/** @param {Element} element */
+function isNamelessBox(element) {
+  return !element.hasAttribute('name') && isTextBox(element);
 }
 
 /** The part of `root` that takes the input for `control`, unless `root` is another field. */
@@ -56,7 +68,9 @@ function faceIn(/** @type {Element} */ root, /** @type {Control} */ control) {
   if (parts.some((it) => it instanceof HTMLLabelElement)) return undefined;
   const editor = control instanceof HTMLSelectElement ? undefined : parts.find(isAnyEditor);
   const lists = control instanceof HTMLTextAreaElement ? [] : parts.filter((it) => is(it, LIST_PARTS));
-  const face = editor ?? lists[0];
+  // A list may have no roles at all, but it then takes over the label of its select.
+  const takesOver = control instanceof HTMLSelectElement && labelsOf(control).length === 0;
+  const face = editor ?? lists[0] ?? (takesOver ? parts.find((it) => it !== root && isNamelessBox(it)) : undefined);
   if (!face || (labelsOf(face).length > 0 && labelsOf(control).length > 0)) return undefined;
   if (editor || control instanceof HTMLSelectElement) return face;
   // A box that has a name sends its own text, and any form has hidden inputs of its own.
@@ -82,7 +96,8 @@ function widgetFor(control) {
  * @param {Element} element @returns {Widget | null}
  */
 export function widgetOf(element) {
-  const isPart = isAnyEditor(element) || closest(element, (it) => is(it, LIST_PARTS)) !== null;
+  const isPart =
+    isAnyEditor(element) || isNamelessBox(element) || closest(element, (it) => is(it, LIST_PARTS)) !== null;
   const own = isStoodInFor(element) ? widgetFor(element) : null;
   if (own || !isPart) return own;
   let around = /** @type {Element | null} */ (element);
@@ -104,4 +119,9 @@ export function offerKey(/** @type {Element} */ element, /** @type {KeyboardEven
   const wasTaken = !element.dispatchEvent(new KeyboardEvent('keydown', init));
   element.dispatchEvent(new KeyboardEvent('keyup', init));
   return wasTaken;
+}
+
+/** Older widgets learn of new text from `keyup`, which inserted text lacks. A phone's keyboard sends this one. */
+export function releaseKey(/** @type {Element} */ box) {
+  box.dispatchEvent(new KeyboardEvent('keyup', { key: 'Unidentified', keyCode: 229, bubbles: true, composed: true }));
 }

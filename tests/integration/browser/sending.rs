@@ -51,3 +51,18 @@ fn a_drawn_list_must_change_what_its_form_sends() {
     project(&site, &flow("{ Size: Large }")).run().exits(0);
     assert_eq!(site.posts(), ["Size=L&Fit=s"]);
 }
+
+/// As Selectize and jQuery UI's date picker do.
+#[test]
+fn older_widgets_without_roles_hand_their_values_to_the_form() {
+    let site = pages(&[(
+        "/",
+        r#"<form method=post><label for=search>Size</label><select name=size hidden><option>Small</select>
+        <div><input id=search oninput="found.hidden = false">
+          <div id=found hidden onclick="document.forms[0].size.add(new Option('Large', 'Large', true, true)); hidden = true">Large</div></div>
+        <label>Day <input onkeyup="day.value = value"></label><input type=hidden name=day value=old>
+        <button>Send</button></form>"#,
+    )]);
+    project(&site, &flow("{ Size: Large, Day: 2027-03-04 }")).run().exits(0);
+    assert_eq!(site.posts(), ["size=Large&day=2027-03-04"]);
+}

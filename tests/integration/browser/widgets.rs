@@ -88,6 +88,13 @@ fn codemirror_5_sends_only_the_new_text() {
 }
 
 #[test]
+fn codemirror_5_as_on_a_phone_sends_only_the_new_text() {
+    let files = "codemirror/lib/codemirror.js codemirror/lib/codemirror.css";
+    let site = form(files, &body_with_long_draft(), "CodeMirror.fromTextArea(body, { inputStyle: 'contenteditable' })");
+    check_code_editor(&site, ".CodeMirror");
+}
+
+#[test]
 fn codemirror_6_sends_only_the_new_text() {
     let imports = json!({ "imports": {
         "@codemirror/view": "/@codemirror/view/dist/index.js",
