@@ -44,7 +44,7 @@ pub use keyboard::{Chord, Modifier};
 pub use launch::{Launch, ProfileLock, executable};
 pub use locate::Presence;
 pub use navigate::{Gate, Location, NoGate, web_address};
-pub use pointer::{Button, Click, Direction, Scrolled};
+pub use pointer::{Button, Click, Direction};
 pub use pool::Pool;
 pub use profile::{Definition, Profile, Settings, Source};
 pub use snapshot::{Format, Snapshot, SnapshotOptions};

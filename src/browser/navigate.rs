@@ -217,9 +217,9 @@ impl Tab {
         Ok(())
     }
 
-    /// A request for content since `since` that the site failed to serve, or has not served yet.
-    pub fn breakdown(&self, since: Instant) -> Option<String> {
-        self.state.borrow().traffic.breakdown(since)
+    /// A request for content since `since` that the site failed to serve, or has not served within `limit`.
+    pub fn breakdown(&self, since: Instant, limit: Duration) -> Option<String> {
+        self.state.borrow().traffic.breakdown(since, limit)
     }
 
     async fn await_each(&self, open: fn(&Traffic) -> Option<&Errand>) -> Result<()> {

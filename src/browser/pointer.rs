@@ -38,15 +38,6 @@ pub enum Direction {
     Down,
 }
 
-/// How far [`Tab::scroll_past`] went.
-#[derive(PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Scrolled {
-    ToLastRow,
-    PastRows,
-    Nowhere,
-}
-
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Point {
     pub x: f64,
@@ -216,8 +207,8 @@ impl Tab {
     }
 
     /// Scrolls on, but no further than to the last element that matches `css`, since a long list
-    /// may only hold the rows that are in view.
-    pub async fn scroll_past(&self, css: Option<&str>) -> Result<Scrolled> {
+    /// may only hold the rows that are in view. Says whether anything moved.
+    pub async fn scroll_past(&self, css: Option<&str>) -> Result<bool> {
         self.prepare().await?;
         self.call_main("scrollPast", json!([css])).await
     }

@@ -100,10 +100,11 @@ impl Traffic {
         self.collecting = false;
     }
 
-    /// A request for content since `since` that its site failed to serve, or has not served yet.
-    pub fn breakdown(&self, since: Instant) -> Option<String> {
+    /// A request for content since `since` that its site failed to serve, or has not served within `limit`.
+    pub fn breakdown(&self, since: Instant, limit: Duration) -> Option<String> {
         let failed = self.last_breakdown.as_ref().filter(|(began, _)| *began >= since).map(|(_, what)| what.clone());
-        let open = self.open.values().find(|open| open.is_for_content && open.began >= since);
+        let open =
+            self.open.values().find(|open| open.is_for_content && open.began >= since && since.elapsed() > limit);
         failed.or_else(|| Some(format!("{} got no answer", without_query(&open?.url))))
     }
 

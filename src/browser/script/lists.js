@@ -109,6 +109,14 @@ class DrawnList {
     );
   }
 
+  /** @returns {Moves} */
+  async *open() {
+    while (!this.isOpen()) {
+      const handle = closest(this.face, (it) => !isConcealed(it)) ?? this.face;
+      if (yield { next: 'click', on: handle, chooses: false }) return nextFrame();
+    }
+  }
+
   /** Takes back earlier choices with Backspace, which removes the last. @param {string[]} values @returns {Moves} */
   async *clear(values) {
     const sent = () => this.input?.value ?? this.chosenOptions().length;
@@ -117,8 +125,9 @@ class DrawnList {
     if (!holdsSeveral && values.length > 0) return;
     for (let before; hasUnwanted() && before !== sent(); await nextFrame()) {
       before = sent();
+      if (!this.ownBox()) yield* this.open();
       yield { next: 'change' };
-      const box = this.ownBox();
+      const box = this.searchBox();
       if (!box) break;
       if (box instanceof HTMLInputElement) box.value = '';
       enter(box);
@@ -132,18 +141,15 @@ class DrawnList {
 
   /** @param {string} name @returns {Moves} */
   async *add(name) {
-    let [opened, searchedAt] = [this.isOpen(), 0];
+    yield* this.open();
+    let searchedAt = 0;
     const sentBefore = this.input?.value;
     for (;;) {
       const [entry, box] = [this.entry(name), this.searchBox()];
       const isTag = this.input?.type === 'text' && searchedAt && performance.now() - searchedAt > LIST_PATIENCE;
-      if (entry && opened) {
+      if (entry) {
         const isChosen = is(entry, '[aria-multiselectable=true] [aria-selected=true]') && !this.select;
         if (isChosen || (yield { next: 'click', on: entry, chooses: true })) return;
-      } else if (!opened) {
-        const handle = closest(this.face, (it) => !isConcealed(it)) ?? this.face;
-        opened = yield { next: 'click', on: handle, chooses: false };
-        await nextFrame();
       } else if (box && !searchedAt) {
         enter(box);
         yield { next: 'search', text: name };

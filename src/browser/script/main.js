@@ -3,7 +3,7 @@
 import { aim, expectInput, inputMissed, installGuard, throughFrame } from './aim.js';
 import { describe, isEnabled, isPassword, labelsOf, looksClickable, namesOf, treatAsPassword } from './aria.js';
 import { closest, elementsIn, floats, focusedElement, is, isVisible, textOf, tidy } from './dom.js';
-import { nextChange, nextFrame, nextTask } from './dom.js';
+import { nextChange, nextFrame, nextTask, parentOf } from './dom.js';
 import { fieldOf, fileInputOf, focusForTyping, mismatch, planFill, receiverOf, setByScript } from './fields.js';
 import { RANK, find, isControl, nearest } from './find.js';
 import { pick } from './lists.js';
@@ -225,13 +225,16 @@ const api = {
     const rows = drawn.length > 0 ? drawn : all;
     const top = (/** @type {Element} */ row) => row.getBoundingClientRect().top;
     const last = rows.reduce((lowest, row) => (top(row) > top(lowest) ? row : lowest), rows[0]);
-    const pane = closest(last ?? null, isPane) ?? scroller();
+    // A pane with a scroll bar of its own making hides its overflow.
+    const clips = (/** @type {Element} */ it) =>
+      !is(it, 'html, body') && it.scrollHeight > it.clientHeight * 1.5 && getComputedStyle(it).overflowY === 'hidden';
+    const around = last ? parentOf(last) : null;
+    const pane = closest(around, isPane) ?? closest(around, clips) ?? scroller();
     const isPage = pane === document.scrollingElement;
     // What watches for the end of a list sees only what is in the window.
     if (!isPage) pane.scrollIntoView({ block: 'nearest', behavior: 'instant' });
     const toLast = last ? top(last) - (isPage ? 0 : top(pane) + pane.clientTop) : 0;
-    if (!(await scrollPane(pane, toLast > 2 ? toLast : screenOf(pane)))) return 'nowhere';
-    return toLast > 2 ? 'to_last_row' : 'past_rows';
+    return scrollPane(pane, toLast > 2 ? toLast : screenOf(pane));
   },
 
   /** @param {string} text */

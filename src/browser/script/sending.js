@@ -98,13 +98,32 @@ function checkSubmission(event) {
 /** Leaving a field is when many pages judge it, and that happens as the button is pressed. @param {Event} event */
 function checkFields(event) {
   if (!(event.target instanceof HTMLFormElement)) return;
+  lastClick = null;
   stopped = lostValue(event.target);
   if (!stopped) return;
   event.preventDefault();
   event.stopImmediatePropagation();
 }
 
+/** The last click, until its form is submitted. Enter in a field is such a click too. @type {Event | null} */
+let lastClick = null;
+
+/** The browser itself refuses a form whose fields break their rules, and tells only the eye. @param {Event} event */
+function noteRefusal({ target: field }) {
+  const button = lastClick?.target instanceof Element ? lastClick.target.closest('button, input') : null;
+  const isSubmitter = button instanceof HTMLButtonElement || button instanceof HTMLInputElement;
+  // While the click is still being handled, it is a script that asks.
+  if (!isSubmitter || lastClick?.eventPhase !== Event.NONE || lastClick.defaultPrevented) return;
+  const isField =
+    field instanceof HTMLInputElement || field instanceof HTMLSelectElement || field instanceof HTMLTextAreaElement;
+  if (!isField || !field.form || field.form !== button.form || !/^(submit|image)$/.test(button.type)) return;
+  if (field.form.noValidate || button.formNoValidate) return;
+  stopped ||= `${describe(field)} is not valid: ${field.validationMessage}`;
+}
+
 export function installFormGuard() {
+  window.addEventListener('click', (event) => (lastClick = event), { capture: true });
+  window.addEventListener('invalid', noteRefusal, { capture: true });
   window.addEventListener('submit', checkFields, { capture: true });
 }
 
@@ -112,6 +131,7 @@ export function installFormGuard() {
 export function releaseFields() {
   const why = stopped;
   filled.clear();
+  lastClick = null;
   stopped = '';
   return why && `the form was not submitted, because ${why}`;
 }

@@ -120,7 +120,7 @@ impl Step for Fill {
     }
 }
 
-/// Chooses from a list, by the text or the value of a choice. Written as `fill` is.
+/// Chooses from a list, by the whole text or the value of a choice. Written as `fill` is.
 #[derive(Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Select(#[schemars(with = "Written")] Entries);

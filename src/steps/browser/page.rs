@@ -15,7 +15,7 @@ use crate::steps::{Context, Markup, Mistake, Step, Url, is_template};
 pub struct Open {
     /// The address. One that starts with `/` is on the site of the current page.
     url: Url,
-    /// Error statuses to accept. Otherwise any from 400 on fails, except 401 and 403, which may hold a login form.
+    /// Error statuses to accept. Otherwise any from 400 on fails, 401 and 403 only once the page is read.
     #[serde(default)]
     expect: Vec<u16>,
 }

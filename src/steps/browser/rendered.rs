@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use url::Url;
 
 use super::Visit;
-use crate::browser::{Click, NoGate, Parts, Scrolled, Target};
+use crate::browser::{Click, NoGate, Parts, Target};
 use crate::failure::{Failure, Result};
 use crate::steps::Context;
 use crate::web::extract::Mode;
@@ -213,7 +213,7 @@ impl Collection<'_> {
             None if self.has_pages() => self.turn_page().await?,
             None => return Ok(false),
         };
-        match self.visit.tab.breakdown(since).filter(|_| !has_more) {
+        match self.visit.tab.breakdown(since, self.cx.timeout.unwrap_or_default()).filter(|_| !has_more) {
             Some(what) => Err(self.broke_off(&what).await),
             None => Ok(has_more),
         }
@@ -226,19 +226,15 @@ impl Collection<'_> {
 
     /// Each scroll waits for its rows, since a list that holds only those in view drops them at the next.
     async fn scroll(&mut self) -> Result<bool> {
-        let mut since = Instant::now();
+        let (mut last_move, mut quiet) = (Instant::now(), QUIET);
         loop {
             let began = Instant::now();
-            let scrolled =
-                self.visit.look(&self.cx, || self.visit.tab.scroll_past(self.paging.each.as_deref())).await?;
-            if scrolled != Scrolled::Nowhere {
-                since = began;
-            }
-            if self.await_new(since, if scrolled == Scrolled::PastRows { QUIET_BELOW_ROWS } else { QUIET }).await? {
+            if !self.visit.look(&self.cx, || self.visit.tab.scroll_past(self.paging.each.as_deref())).await? {
+                return self.await_new(last_move, QUIET).await;
+            } else if self.await_new(began, quiet).await? {
                 return Ok(true);
-            } else if scrolled == Scrolled::Nowhere {
-                return Ok(false);
             }
+            (last_move, quiet) = (began, QUIET_BELOW_ROWS);
         }
     }
 

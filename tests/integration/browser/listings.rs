@@ -35,6 +35,12 @@ fn virtual_list(on_scroll: &str) -> String {
 }
 
 #[test]
+fn a_pane_with_a_scroll_bar_of_its_own_is_scrolled_too() {
+    let site = pages(&[("/", &virtual_list("fill()").replace("overflow:auto", "overflow:hidden"))]);
+    assert_eq!(scraping(&site, "/", "more: scroll").outputs()["list"], numbers(120));
+}
+
+#[test]
 fn a_virtual_list_that_draws_late_gives_every_row() {
     for on_scroll in ["setTimeout(fill, 100)", "draw(() => 'Loading'); setTimeout(fill, 400)"] {
         let site = pages(&[("/", &virtual_list(on_scroll))]);

@@ -66,3 +66,17 @@ fn older_widgets_without_roles_hand_their_values_to_the_form() {
     project(&site, &flow("{ Size: Large, Day: 2027-03-04 }")).run().exits(0);
     assert_eq!(site.posts(), ["size=Large&day=2027-03-04"]);
 }
+
+#[test]
+fn a_form_that_the_browser_refuses_to_submit_is_no_success() {
+    let form = "<form method=post><label>Name <input name=name></label><label>Mail <input required></label><button>Send</button></form>";
+    let site = pages(&[("/", form)]);
+    for submit in ["click: Send", "press: Enter"] {
+        let flow = flow("{ Name: Kim }").replace("click: Send", submit);
+        project(&site, &flow)
+            .run()
+            .exits(3)
+            .says("the form was not submitted, because textbox \"Mail\" (input) is not valid");
+    }
+    assert!(site.posts().is_empty());
+}

@@ -226,7 +226,12 @@ fn choices_and_its_form_hold_just_the_choices() {
 
 #[test]
 fn tom_select_and_its_form_hold_just_the_choices() {
-    check_lists(TOM_SELECT, "(it) => { const list = new TomSelect(it); return () => list.getValue() }");
+    for plugins in ["[]", "['dropdown_input']"] {
+        let start = format!(
+            "(it) => {{ const list = new TomSelect(it, {{ plugins: {plugins} }}); return () => list.getValue() }}"
+        );
+        check_lists(TOM_SELECT, &start);
+    }
 }
 
 #[test]
