@@ -39,7 +39,7 @@ pub use capture::{Area, unused_name};
 pub use command::{Command, Request};
 pub use commander::{Commander, Reach};
 pub use download::Downloaded;
-pub use forms::field_values;
+pub use forms::{Filling, field_values};
 pub use instance::Browser;
 pub use keyboard::{Chord, Modifier};
 pub use launch::{Launch, ProfileLock, executable};

@@ -60,9 +60,10 @@ impl Tab {
     pub async fn click(&self, target: &Target, click: &Click, gate: &dyn Gate) -> Result<()> {
         loop {
             let element = self.locate(target, Purpose::Click).await?;
+            self.check_fields().await?;
             match self.try_click(&element, click, gate).await? {
                 Some(obstacle) => self.hindered(&element, &obstacle).await?,
-                None => return Ok(()),
+                None => return self.release_fields().await,
             }
         }
     }
@@ -75,7 +76,14 @@ impl Tab {
         };
         self.begin_input(gate).await?;
         if !self.press_mouse(element, point, click).await? {
-            return Ok(Some("was covered or moved just as it was clicked".into()));
+            let obstacle = "was covered, moved or disabled just as it was clicked";
+            // Some pages act on the press alone, and then a second click would act again.
+            return match self.state.borrow().traffic.last_input_wrote() {
+                true => {
+                    Err(Failure::lasting(format!("{} {obstacle}, and the page sent something", element.description)))
+                }
+                false => Ok(Some(obstacle.into())),
+            };
         }
         self.after_input(Some(&element.world)).await.map(|()| None)
     }
@@ -88,7 +96,7 @@ impl Tab {
         self.settle().await.map(|()| true)
     }
 
-    /// False if the click strayed, in which case the page has seen nothing of it.
+    /// False if the click strayed, in which case the page has seen at most the press.
     async fn press_mouse(&self, element: &Element, point: Point, click: &Click) -> Result<bool> {
         let event = |kind: &str, count: u8| {
             let mut event = mouse(kind, point, click.button);

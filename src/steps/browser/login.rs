@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::Wait;
-use super::visit::{Commits, SEND_PATIENCE, Visit};
+use super::commit::Commits;
+use super::visit::{SEND_PATIENCE, Visit};
 use crate::browser::Conditions;
 use crate::failure::{Failure, Result};
 use crate::steps::{Context, Mistake, Step, Steps, Verbosity};
@@ -78,6 +79,10 @@ impl Visit {
         cx.run_steps(steps, "login", Arc::new(inner)).await.map_err(|failure| failure.within("login failed"))?;
         let patience = if self.is_signed_out().await { LOGIN_PATIENCE } else { SEND_PATIENCE };
         let answered = async {
+            self.tab.await_arrival().await?;
+            if !self.is_signed_out().await {
+                self.tab.accept_confirmation().await?;
+            }
             self.tab.await_answers(patience).await?;
             self.tab.alerts().await
         };

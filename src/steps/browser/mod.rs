@@ -2,6 +2,7 @@
 
 mod block;
 mod command;
+mod commit;
 mod confirm;
 mod fields;
 mod files;

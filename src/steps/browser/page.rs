@@ -16,7 +16,7 @@ use crate::syntax::javascript;
 pub struct Open {
     /// The address. One that starts with `/` is on the site of the current page.
     url: Url,
-    /// Error statuses to accept. Otherwise any from 400 on fails, except 401 and 403, which may hold a login form.
+    /// Error statuses to accept. Otherwise any from 400 on fails, 401 and 403 only once the page is read.
     #[serde(default)]
     expect: Vec<u16>,
 }
@@ -42,6 +42,7 @@ impl Step for Open {
         let on_site = url::Url::parse(&visit.tab.url()).and_then(|page| page.join(&self.url.0));
         let url = on_site.ok().filter(|_| self.url.0.starts_with('/')).map_or(self.url.0, String::from);
         visit.open(cx, &url).await?;
+        visit.progress.lock().expected.clone_from(&self.expect);
         let location = visit.look(cx, || visit.tab.location()).await?;
         let Some(status) =
             location.status.filter(|it| *it >= 400 && !matches!(it, 401 | 403) && !self.expect.contains(it))

@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use regex::Regex;
 
+use super::commit::{Commits, Mark};
 use super::login::Login;
 use crate::browser::{DialogAnswer, Gate, Tab};
 use crate::failure::{Failure, Fault, Result};
@@ -21,24 +22,18 @@ pub const SEND_PATIENCE: Duration = Duration::from_secs(1);
 /// How long a login page must show before an action in mid-block stops waiting for its target.
 const SIGNED_OUT_PATIENCE: Duration = Duration::from_secs(3);
 
-/// Which of the actions that can submit are the block's effect.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Commits {
-    Never,
-    FromFirst,
-    FromMark,
-}
-
 #[derive(Default)]
 pub(super) struct Progress {
     committed: bool,
     /// There has been input since the last `open`, whose requests may be unanswered.
     has_input: bool,
-    /// A `wait` has passed since the last input.
+    /// A `wait` has passed since the last input, or once the block has committed, since its last submission.
     confirmed: bool,
     signed_out_on_purpose: bool,
     /// The address just opened, for as long as opening it again would lose nothing.
     pub untouched: Option<String>,
+    /// The error statuses that the last `open` accepts.
+    pub expected: Vec<u16>,
 }
 
 /// The session of the steps within a `browser`.
@@ -52,12 +47,17 @@ pub struct Visit {
 }
 
 /// What a step says about an input that can submit.
-#[derive(Default)]
 pub struct Submission {
-    pub commit: Option<bool>,
+    pub mark: Mark,
     pub dialog: Option<DialogAnswer>,
     /// What is clicked, in words.
     pub subject: String,
+}
+
+impl From<Mark> for Submission {
+    fn from(mark: Mark) -> Self {
+        Self { mark, dialog: None, subject: String::new() }
+    }
 }
 
 /// Commits the block, if the input that is about to be sent is its effect.
@@ -100,6 +100,16 @@ impl Visit {
 
     /// As [`Visit::look`], for an action that changes the page.
     pub async fn act<T, F: Future<Output = Result<T>>>(&self, cx: &Context, action: impl Fn() -> F) -> Result<T> {
+        let (committed, confirmed) = {
+            let progress = self.progress.lock();
+            (progress.committed, progress.confirmed)
+        };
+        // The action must not cut off what the last one sent.
+        if committed {
+            let answered =
+                async { if confirmed { self.tab.accept_confirmation().await } else { self.tab.await_writes().await } };
+            self.await_site(cx, answered).await?;
+        }
         let result = self.look(cx, action).await?;
         let committed = {
             let mut progress = self.progress.lock();
@@ -107,19 +117,22 @@ impl Visit {
             progress.committed
         };
         self.tab.answer_next_dialog(None);
-        if committed && let Err(failure) = self.tab.within(answer_time(cx), self.tab.await_writes()).await {
-            return Err(self.explained(cx, failure).await);
+        if committed {
+            self.await_site(cx, self.tab.await_arrival()).await?;
         }
         Ok(result)
     }
 
-    pub fn gate<'a>(&'a self, cx: &'a Context, submission: Submission) -> CommitGate<'a> {
-        CommitGate { visit: self, cx, submission }
+    /// A timeout that the flow has shortened also shortens the wait for an answer.
+    async fn await_site(&self, cx: &Context, answers: impl Future<Output = Result<()>>) -> Result<()> {
+        match self.tab.within(cx.timeout.unwrap_or(LONGEST_ANSWER), answers).await {
+            Ok(()) => Ok(()),
+            Err(failure) => Err(self.explained(cx, failure).await),
+        }
     }
 
-    /// The gate of an action that only submits if it is marked, such as a list that saves on change.
-    pub fn gate_if_marked<'a>(&'a self, cx: &'a Context, commit: Option<bool>) -> CommitGate<'a> {
-        self.gate(cx, Submission { commit: commit.or(Some(false)), ..Submission::default() })
+    pub fn gate<'a>(&'a self, cx: &'a Context, submission: impl Into<Submission>) -> CommitGate<'a> {
+        CommitGate { visit: self, cx, submission: submission.into() }
     }
 
     /// From here on, the block has submitted nothing that is still to be answered.
@@ -160,10 +173,16 @@ impl Visit {
             return Ok(());
         }
         let conclusion = async {
-            match committed {
-                true => self.tab.await_answers(if confirmed { Duration::ZERO } else { SEND_PATIENCE }).await?,
-                false => self.tab.await_writes().await?,
+            match (committed, confirmed) {
+                (true, true) => {
+                    self.tab.accept_confirmation().await?;
+                    self.tab.await_answers(Duration::ZERO).await?;
+                }
+                (true, false) => self.tab.await_answers(SEND_PATIENCE).await?,
+                (false, true) => self.tab.let_writes_go().await?,
+                (false, false) => self.tab.await_writes().await?,
             }
+            self.tab.release_fields().await?;
             if !confirmed && !on_purpose && !self.tab.last_input_asked(means_signing_out) && self.is_signed_out().await
             {
                 return Err(session_ended("the last action led to the login page"));
@@ -182,14 +201,10 @@ impl Visit {
 impl Gate for CommitGate<'_> {
     fn pass(&self) -> BoxFuture<'_, Result<()>> {
         Box::pin(async {
-            let (Visit { tab, commits, progress, .. }, Submission { commit, dialog, subject }) =
+            let (Visit { tab, commits, progress, .. }, Submission { mark, dialog, subject }) =
                 (self.visit, &self.submission);
             let was_committed = progress.lock().committed;
-            let is_effect = match commits {
-                Commits::Never => false,
-                Commits::FromFirst => commit.unwrap_or(true),
-                Commits::FromMark => commit.unwrap_or(was_committed),
-            };
+            let is_effect = commits.includes(*mark, was_committed)?;
             if is_effect {
                 self.cx.commit().await?;
                 tab.forbid_resending(true);
@@ -197,19 +212,19 @@ impl Gate for CommitGate<'_> {
                     tab.forget_requests();
                 }
             }
+            let is_deed = is_effect || !was_committed;
+            if is_deed {
+                tab.deed_begins();
+            }
             tab.answer_next_dialog(dialog.clone());
             let mut progress = progress.lock();
             progress.committed |= is_effect;
             progress.signed_out_on_purpose |= means_signing_out(subject);
-            (progress.untouched, progress.confirmed) = (None, false);
+            progress.confirmed &= !is_deed;
+            progress.untouched = None;
             Ok(())
         })
     }
-}
-
-/// A timeout that the flow has shortened also shortens the wait for an answer.
-fn answer_time(cx: &Context) -> Duration {
-    cx.timeout.unwrap_or(LONGEST_ANSWER)
 }
 
 fn means_signing_out(text: &str) -> bool {
