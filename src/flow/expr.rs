@@ -10,7 +10,7 @@ use crate::failure::{Failure, Result};
 use crate::secrets::Secrets;
 use crate::steps::{Markup, Shape};
 use crate::syntax;
-use crate::template::{self, Reference, Rendered, Scope, Template, Value};
+use crate::template::{self, Reference, Scope, Template, Value};
 use crate::yaml::Span;
 
 /// A template and its place in the file.

@@ -4,7 +4,6 @@ mod approval;
 mod network;
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -208,7 +207,7 @@ impl Exec {
         cx.hide_printed(&finished.stderr);
         if !finished.status.success() {
             let is_wrapped = sandbox.is_some() || !command::scripts(&argv, None).is_empty();
-            return Err(self.run.failure(&finished, is_wrapped, &dir, cx));
+            return Err(self.run.failure(&finished, &invocation, is_wrapped, cx));
         }
         let json = crate::json::parse(&finished.stdout).unwrap_or_default();
         Ok(Output { stdout: finished.stdout, stderr: finished.stderr, code: 0, json })
@@ -234,7 +233,7 @@ impl Run {
     }
 
     /// A command that reports its own failure is not done. One that was cut short, or lost a reply, may be anywhere.
-    fn failure(&self, finished: &Finished, is_wrapped: bool, dir: &Path, cx: &Context) -> Failure {
+    fn failure(&self, finished: &Finished, invocation: &Invocation, is_wrapped: bool, cx: &Context) -> Failure {
         let subject = match self {
             Self::Script(_) => "the script".to_owned(),
             Self::Argv(argv) => format!("`{}`", argv[0].text),
@@ -247,12 +246,8 @@ impl Run {
             Some(signal) => Failure::lasting(format!("{subject} was killed by signal {signal}{said}")),
             None => {
                 let code = status.code().unwrap_or_default();
-                network::judge(
-                    Failure::lasting(format!("{subject} exited with code {code}{said}")),
-                    code,
-                    &self.argv(),
-                    dir,
-                )
+                let failure = Failure::lasting(format!("{subject} exited with code {code}{said}"));
+                network::judge(failure, code, invocation.argv, invocation.dir)
             }
         }
     }
