@@ -29,6 +29,7 @@ pub mod rehearsal;
 pub mod secrets;
 pub mod server;
 pub mod skills;
+mod sqlite;
 pub mod steps;
 pub mod store;
 pub mod syntax;

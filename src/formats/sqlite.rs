@@ -26,7 +26,7 @@ struct Column {
 
 fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
     let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let connection = Connection::open_with_flags(path, flags).map_err(failure)?;
+    let connection = crate::sqlite::connect(path, flags).map_err(failure)?;
     connection.busy_timeout(Duration::from_secs(30)).map_err(failure)?;
     // Otherwise a misspelt name in double quotes would be taken for text.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false).map_err(failure)?;

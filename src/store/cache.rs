@@ -71,7 +71,7 @@ impl CacheFile {
         if !self.path.exists() {
             let _ = crate::platform::create_private_file(&self.path);
         }
-        let db = super::connection::connect(&self.path)?;
+        let db = crate::sqlite::connect(&self.path, Default::default())?;
         db.busy_timeout(Duration::from_secs(1))?;
         db.execute_batch(SETUP)?;
         Ok(Open { db, allowance: 0 })

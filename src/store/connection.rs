@@ -27,15 +27,8 @@ pub const MIGRATIONS: [&[Change]; 2] = [
     ],
 ];
 
-/// Every connection to a database of ours is made here. macOS flushes the disk's own cache only on request.
-pub fn connect(file: &Path) -> rusqlite::Result<Connection> {
-    let db = Connection::open(file)?;
-    db.execute_batch("PRAGMA fullfsync = ON")?;
-    Ok(db)
-}
-
 pub fn open(file: &Path) -> Attempted<Connection> {
-    let mut db = connect(file)?;
+    let mut db = crate::sqlite::connect(file, Default::default())?;
     db.busy_handler(Some(wait_for_other_writer))?;
     // Closing would otherwise copy the log into the database, at two syncs for every command.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;

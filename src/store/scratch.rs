@@ -34,7 +34,7 @@ impl Store {
             std::fs::copy(from.join("seal.key"), to.join("seal.key")).map_err(unusable)?;
         }
         let copy_rows = || {
-            let db = super::connection::connect(&database(to))?;
+            let db = crate::sqlite::connect(&database(to), Default::default())?;
             db.execute("ATTACH ? AS real", [database(from).to_string_lossy()])?;
             db.execute_batch(&format!("PRAGMA synchronous = OFF; BEGIN; {COPY_MEMORY}"))?;
             for (table, flow) in COPY_KEYS.into_iter().flat_map(|table| flows.iter().map(move |flow| (table, flow))) {
