@@ -6,7 +6,7 @@ use super::{Chat, Message};
 use crate::engine::Trigger;
 use crate::failure::Failure;
 use crate::flow::Mistakes;
-use crate::store::{Decision, Run, RunFilter, RunStatus, StepStatus};
+use crate::store::{Decision, Run, RunFilter, RunStatus, StepStatus, Which};
 use crate::triggers::Ended;
 
 /// The `trigger.kind` of a run that `/run` starts, and the channel's name under `allowFrom`.
@@ -84,8 +84,8 @@ impl Chat {
         let inputs = pairs.iter().map(input).collect::<Result<_, _>>()?;
         let data = Map::from_iter([("sender".into(), message.sender.into()), ("chat".into(), message.chat.into())]);
         let trigger = Trigger { kind: TRIGGER, data, scheduled_at: None };
-        let run = self.service.start(self.service.current_flow(flow)?, inputs, trigger).await?;
-        Ok(format!("{}: run {} started", run.flow, run.id))
+        let started = self.service.start(self.service.current_flow(flow)?, inputs, trigger, None).await?;
+        Ok(format!("{flow}: run {} started", started.run))
     }
 
     fn log(&self, name: Option<&str>) -> Answer {
@@ -115,7 +115,8 @@ impl Chat {
         let verb = if matches!(decision, Decision::Approve) { "approved" } else { "rejected" };
         let all = step == Some("all");
         self.followers.lock().insert(run.id.clone(), message.chat);
-        let decided = self.service.decide(&run, step.filter(|_| !all).map(str::to_owned), all, decision).await?;
+        let which = Which::Named { step: step.filter(|_| !all).map(str::to_owned), all };
+        let decided = self.service.decide(&run, which, decision).await?;
         Ok(cut(&format!("{}: {verb} {}", run.flow, decided.join(", ")), LONGEST_RESULT))
     }
 

@@ -56,12 +56,15 @@ pub fn open_steps(run: &str, open: &[OpenStep]) -> Vec<String> {
     let mut lines = Vec::new();
     for step in open.iter().take(MOST_LISTED) {
         let (path, what) = (shell_quote(&step.path), printable(&step.what).replace('\n', "\n    "));
+        let item = step.item.as_ref().map(|item| format!("  for: {}", printable(item)));
         if step.status == StepStatus::Waiting {
             lines.push(format!("step `{}` is waiting for approval: {what}", step.path));
+            lines.extend(item);
             lines.push(pasteable(format!("  yes: openclaw runs approve {run} {path}")));
             lines.push(pasteable(format!("  no:  openclaw runs reject {run} {path}")));
         } else {
             lines.push(format!("step `{}` may have happened at {:.0}: {what}", step.path, step.since));
+            lines.extend(item);
             lines.push(pasteable(format!("  if it did:     openclaw runs resolve {run} {path} --done")));
             lines.push(pasteable(format!("  if it did not: openclaw runs resolve {run} {path} --not-done")));
         }

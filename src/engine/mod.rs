@@ -7,6 +7,7 @@ mod control;
 mod destination;
 mod draft;
 mod driver;
+mod element_name;
 mod execution;
 mod memory;
 mod outputs;

@@ -22,7 +22,7 @@ use crate::failure::{Failure, Result};
 use crate::flow::{Mistakes, Plan, bind_inputs};
 use crate::secrets::Secrets;
 use crate::steps::{Caching, Resources};
-use crate::store::{Admission, NewRun, Retention, Run, RunLock, Store, Ticket};
+use crate::store::{Admission, Key, NewRun, Retention, Run, RunLock, Store, Ticket};
 
 pub use finish::{StepSummary, Summary};
 
@@ -90,11 +90,28 @@ impl Engine {
 
     /// Checks what only this machine can tell, such as missing secrets, and records the run.
     pub async fn start(&self, request: Request, controls: Controls) -> Result<Started, Mistakes> {
-        let engine = self.for_sender(request.trigger.kind, request.trigger.data.get("sender"));
-        let flow = engine.check_new(request.plan.clone(), &controls, Secrets::default())?;
-        let (new, given) = self.describe(request, &controls, &flow.resources.secrets)?;
+        let (flow, new, given) = self.prepare(request, &controls)?;
         let (run, lock) = self.store.begin(new).await?;
         Ok(Started { run, engine: self.clone(), lock, flow, given, controls, resumed: None })
+    }
+
+    /// As [`Engine::start`], unless `key` has started a run before. Then it gives that run's id.
+    pub async fn start_once(
+        &self,
+        request: Request,
+        key: Option<Key>,
+        controls: Controls,
+    ) -> Result<Result<Started, String>, Mistakes> {
+        let (flow, new, given) = self.prepare(request, &controls)?;
+        let begun = self.store.begin_once(new, key).await?;
+        Ok(begun.map(|(run, lock)| Started { run, engine: self.clone(), lock, flow, given, controls, resumed: None }))
+    }
+
+    fn prepare(&self, request: Request, controls: &Controls) -> Result<(CheckedFlow, NewRun, Given), Mistakes> {
+        let engine = self.for_sender(request.trigger.kind, request.trigger.data.get("sender"));
+        let flow = engine.check_new(request.plan.clone(), controls, Secrets::default())?;
+        let (new, given) = self.describe(request, controls, &flow.resources.secrets)?;
+        Ok((flow, new, given))
     }
 
     /// As [`Engine::start`], for a trigger: its ticket gives one run at most, and with nobody there to be
@@ -149,10 +166,16 @@ impl Engine {
         Ok((new, given))
     }
 
-    /// What would keep a trigger from starting the flow on this machine.
+    /// What would keep the flow from starting on this machine. Only a person can give it inputs.
     pub fn obstacles(&self, plan: &Arc<Plan>) -> Vec<Failure> {
         let checked = self.check_new(plan.clone(), &Controls::default(), Secrets::default());
-        checked.err().into_iter().chain(default_inputs(plan).err()).flat_map(|mistakes| mistakes.0).collect()
+        let is_triggered = plan.triggers.schedule.is_some() || plan.triggers.webhook.is_some();
+        checked
+            .err()
+            .into_iter()
+            .chain(default_inputs(plan).err().filter(|_| is_triggered))
+            .flat_map(|mistakes| mistakes.0)
+            .collect()
     }
 
     /// A run that was asked for in a chat is held to its sender's rights, on a resume too.

@@ -68,6 +68,8 @@ impl Input {
     fn accept(&self, given: Json, dir: &Path) -> Result<Json> {
         let value = match (self.kind, given) {
             (_, Json::Null) => return self.default.clone().ok_or_else(|| Failure::usage("it has no value")),
+            // Resolved, it would be the whole folder.
+            (InputType::Path, Json::String(path)) if path.trim().is_empty() => "".into(),
             (InputType::Path, Json::String(path)) => paths::absolute(&path, dir).to_string_lossy().into(),
             (InputType::List, Json::String(text)) if !text.trim_start().starts_with('[') => {
                 text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect()

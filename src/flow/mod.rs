@@ -17,6 +17,7 @@ mod outline;
 mod paths;
 mod plan;
 mod policy;
+mod replies;
 mod schedule;
 mod source;
 mod step;

@@ -34,7 +34,7 @@ pub struct StepBox {
     pub label: String,
     pub kind: &'static str,
     pub is_effect: bool,
-    /// Those of `for_each`, `repeat`, `when`, `once` and `verify` that the step has.
+    /// Those of `for_each`, `repeat`, `when`, `once`, `verify`, `fallback` and `on_failure` that the step has.
     pub marks: Vec<&'static str>,
     pub x: u32,
     pub y: u32,
@@ -138,6 +138,8 @@ fn marks(node: &Node) -> impl Iterator<Item = &'static str> {
         ("when", node.when.is_some()),
         ("once", node.once.is_some()),
         ("verify", node.verify.is_some()),
+        ("fallback", node.fallback.is_some()),
+        ("on_failure", node.on_failure.is_some()),
     ];
     marks.into_iter().filter_map(|(name, is_set)| is_set.then_some(name))
 }

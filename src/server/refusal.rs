@@ -14,10 +14,16 @@ pub struct Refusal(pub StatusCode, pub String);
 
 impl Refusal {
     pub fn not_found(failure: Failure) -> Self {
-        match Self::from(failure) {
-            Self(StatusCode::BAD_REQUEST, message) => Self(StatusCode::NOT_FOUND, message),
-            other => other,
-        }
+        Self::from(failure).if_bad_request(StatusCode::NOT_FOUND)
+    }
+
+    /// For a request that is well formed, and does not fit what has happened since.
+    pub fn conflict(mistakes: Mistakes) -> Self {
+        Self::from(mistakes).if_bad_request(StatusCode::CONFLICT)
+    }
+
+    fn if_bad_request(self, status: StatusCode) -> Self {
+        Self(if self.0 == StatusCode::BAD_REQUEST { status } else { self.0 }, self.1)
     }
 }
 

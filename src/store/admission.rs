@@ -2,7 +2,7 @@
 
 use rusqlite::params;
 
-use super::runs::{OPEN, by_seq, close, insert};
+use super::runs::{OPEN, begin, by_seq, close, insert};
 use super::{Attempted, Connection, Durability, Ending, Error, Key, NewRun, Run, RunLock, RunSeq, RunStatus, Store};
 use super::{FlowIdentity, execute, memories, value};
 use crate::failure::{Failure, Result};
@@ -53,6 +53,18 @@ impl Store {
             let (run, _lock) = insert(db, &locks, &new)?;
             close(db, &locks, run.seq, Ending { error, ..Ending::abrupt(RunStatus::Failed, new.now) })?;
             Ok(Admission::Refused(Box::new(by_seq(db, run.seq)?)))
+        })
+        .await
+    }
+
+    /// As [`Store::begin`], unless `key` has begun a run before. Then it gives that run's id.
+    pub async fn begin_once(&self, new: NewRun, key: Option<Key>) -> Result<Result<(Run, RunLock), String>> {
+        let locks = self.locks();
+        self.write(Durability::Committed, move |db| {
+            match key.map(|key| use_key(db, &new.flows[0].name, key, &new.id, new.now)).transpose()?.flatten() {
+                Some(earlier) => Ok(Err(earlier)),
+                None => begin(db, &locks, &new).map(Ok),
+            }
         })
         .await
     }

@@ -1,5 +1,7 @@
 //! The runs that somebody should look at.
 
+use std::collections::BTreeMap;
+
 use rusqlite::params;
 
 use super::runs::{COLUMNS, OPEN, run_from};
@@ -25,6 +27,16 @@ impl Store {
              WHERE {OPEN} AND status IN ('running', 'in_doubt', 'waiting') GROUP BY flow, status"
         );
         self.read(|db| rows(db, &sql, [], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?))))
+    }
+
+    /// How many of a flow's items are `unfinished` and `parked`, or only of those that `run` was the last to have.
+    pub fn items_left(&self, flow: &str, run: Option<RunSeq>) -> Result<BTreeMap<String, u32>> {
+        let sql = "SELECT state, count(*) FROM items WHERE flow = ?1 AND state <> 'seen' AND state <> 'reserved' \
+                   AND (?2 IS NULL OR run = ?2) GROUP BY state";
+        Ok(self
+            .read(|db| rows(db, sql, params![flow, run], |row| Ok((row.get(0)?, row.get(1)?))))?
+            .into_iter()
+            .collect())
     }
 
     /// For each flow, the newest run that failed or was interrupted with nobody watching, and how many

@@ -1,7 +1,7 @@
 //! What a person decides about a run: that an effect happened or not, to approve, to reject, to cancel.
 
 use super::runs::{by_seq, close, reap, still_running};
-use super::steps::{ASKING, IN_DOUBT};
+use super::steps::{ASKING, IN_DOUBT, WITHOUT_REPLY};
 use super::{
     Attempted, Connection, Durability, Ending, LedgerRow, OpenStep, RunSeq, RunStatus, StepRecord, StepStatus, Store,
 };
@@ -17,14 +17,21 @@ pub enum Decision {
     Reject,
 }
 
+/// The steps that a decision is about.
+#[derive(Debug, Clone)]
+pub enum Which {
+    /// The one open step that `step` names or holds, or with `all` each of them, as they are now.
+    Named { step: Option<String>, all: bool },
+    /// These very [attempts](StepRecord::attempt_id). If any is no longer open, nothing is decided.
+    Attempts(Vec<String>),
+}
+
 impl Store {
-    /// Applies `decision` to the one open step that `step` names or holds, or with `all` to each of
-    /// them. Gives the paths of those it decided, and the steps that still need a person.
+    /// Gives the paths of the steps that it decided, and the steps that still need a person.
     pub async fn decide(
         &self,
         seq: RunSeq,
-        step: Option<String>,
-        all: bool,
+        which: Which,
         decision: Decision,
         now: i64,
     ) -> Result<(Vec<String>, Vec<OpenStep>)> {
@@ -39,7 +46,18 @@ impl Store {
                 _ => {}
             }
             let (condition, state) = if settles_doubt { (IN_DOUBT, "in doubt") } else { (ASKING, "waiting") };
-            let chosen = choose(steps::matching(db, seq, condition)?, step.as_deref(), all, state).map_err(|failure| failure.within(format_args!("run {}", run.id)))?;
+            let open = steps::matching(db, seq, condition)?;
+            let gives_reply = matches!(decision, Decision::Done(Some(_))) && run.status != RunStatus::Succeeded;
+            let without_reply = if gives_reply { steps::matching(db, seq, WITHOUT_REPLY)? } else { Vec::new() };
+            let chosen = match which {
+                Which::Attempts(attempts) => with_attempts(open.into_iter().chain(without_reply), &attempts),
+                Which::Named { step, all } => {
+                    let fits = |records: &[StepRecord]| records.iter().any(|record| is_within(record, step.as_deref()));
+                    let candidates = if !fits(&open) && fits(&without_reply) { without_reply } else { open };
+                    choose(candidates, step.as_deref(), all, state)
+                }
+            };
+            let chosen = chosen.map_err(|failure| failure.within(format_args!("run {}", run.id)))?;
             let paths = chosen.iter().map(|record| record.shown_path().into()).collect();
             for record in chosen {
                 if let Some(holder) = record.ledger.as_ref().map(|row| live_holder(db, row)).transpose()?.flatten() {
@@ -77,15 +95,29 @@ impl Store {
     }
 }
 
+fn with_attempts(open: impl Iterator<Item = StepRecord>, attempts: &[String]) -> Result<Vec<StepRecord>> {
+    let chosen: Vec<StepRecord> = open.filter(|record| attempts.contains(&record.attempt_id())).collect();
+    if chosen.is_empty() || chosen.len() < attempts.len() {
+        return Err(Failure::usage("this has been answered, or tried again, since it was shown")
+            .help("nothing was decided, so look at it as it is now"));
+    }
+    Ok(chosen)
+}
+
+/// Whether it is the step at this path, or one inside that.
+fn is_within(record: &StepRecord, step: Option<&str>) -> bool {
+    step.is_none_or(|step| {
+        record.path.strip_prefix(step).is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '[']))
+    })
+}
+
 fn choose(open: Vec<StepRecord>, step: Option<&str>, all: bool, state: &str) -> Result<Vec<StepRecord>> {
     let listed =
         |records: &[StepRecord]| records.iter().take(20).map(StepRecord::shown_path).collect::<Vec<_>>().join(", ");
     let everything = listed(&open);
     let exact = open.iter().any(|record| Some(record.path.as_str()) == step);
-    let is_named = |record: &StepRecord| match step.map(|step| record.path.strip_prefix(step)) {
-        None | Some(Some("")) => true,
-        Some(rest) => (all || !exact) && rest.is_some_and(|rest| rest.starts_with(['/', '['])),
-    };
+    let is_named =
+        |record: &StepRecord| if exact && !all { Some(record.path.as_str()) == step } else { is_within(record, step) };
     let chosen: Vec<StepRecord> = open.into_iter().filter(is_named).collect();
     match (chosen.len(), step) {
         (0, Some(step)) if !everything.is_empty() => {

@@ -93,7 +93,8 @@ pub(super) fn follow(
 /// As [`follow`], for a person's decision about a record that was read back.
 pub(super) fn amend(db: &Connection, row: &LedgerRow, record: &StepRecord) -> Attempted<()> {
     let sql = "UPDATE ledger SET status = ?, sent_at = ?, error = ?, output = ? \
-               WHERE subject = ? AND step = ? AND part = ? AND status IN ('sent', 'in_doubt', 'waiting')";
+               WHERE subject = ? AND step = ? AND part = ? \
+               AND (status IN ('sent', 'in_doubt', 'waiting') OR (status = 'succeeded' AND ?1 = status AND output IS NULL))";
     let error = record.error.as_ref().map(AsJson);
     execute(db, sql, params![record.status, record.sent_at, error, record.output, row.subject, row.step, row.part])?;
     close_other_records(db, row, record.status)

@@ -40,7 +40,7 @@ use crate::secrets::Seal;
 
 pub use admission::{Admission, Ticket};
 pub use backlog::{Backlog, Cursor, Unfinished};
-pub use decisions::Decision;
+pub use decisions::{Decision, Which};
 pub use fate::Verdict;
 pub use items::{Handout, Holder, Offer, Offered, Reserved, SealedOrigin, Wanted};
 pub use liveness::RunLock;

@@ -1,6 +1,6 @@
 //! A run's life in the store: begun, ended, found dead, reopened.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -108,12 +108,7 @@ impl Store {
     /// Records a new run and takes its lock, unless that would reset or share a memory by accident.
     pub async fn begin(&self, new: NewRun) -> Result<(Run, RunLock)> {
         let locks = self.locks();
-        self.write(Durability::Committed, move |db| {
-            reap(db, &locks, new.now)?;
-            new.flows.iter().try_for_each(|flow| memories::check_identity(db, flow))?;
-            insert(db, &locks, &new)
-        })
-        .await
+        self.write(Durability::Committed, move |db| begin(db, &locks, &new)).await
     }
 
     /// Takes the lock of a run that has stopped, and those of its unfinished items that no other run has now.
@@ -219,10 +214,23 @@ impl Store {
         ))
     }
 
+    /// The name of the flow that has run from each file.
+    pub fn flow_names_by_file(&self) -> Result<HashMap<PathBuf, String>> {
+        let entry = |row: &Row<'_>| Ok((PathBuf::from(row.get::<_, String>(0)?), row.get(1)?));
+        let sql = "SELECT file, name FROM flows ORDER BY coalesce(last_success_at, 0)";
+        Ok(self.read(|db| rows(db, sql, [], entry))?.into_iter().collect())
+    }
+
     /// When the flow's last successful run started.
     pub fn last_success_at(&self, flow: &str) -> Result<Option<Timestamp>> {
         Ok(self.read(|db| value(db, "SELECT last_success_at FROM flows WHERE name = ?", [flow]))?.map(instant))
     }
+}
+
+pub(super) fn begin(db: &Connection, locks: &Locks, new: &NewRun) -> Attempted<(Run, RunLock)> {
+    reap(db, locks, new.now)?;
+    new.flows.iter().try_for_each(|flow| memories::check_identity(db, flow))?;
+    insert(db, locks, new)
 }
 
 pub(super) fn insert(db: &Connection, locks: &Locks, new: &NewRun) -> Attempted<(Run, RunLock)> {

@@ -78,6 +78,12 @@ pub struct Trace {
     /// Those that a step inside it left unfinished.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed: Vec<ItemId>,
+    /// What people call the element of the loop around it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub element: Option<Arc<str>>,
+    /// For a loop, how many elements it has, including those that get no turn and so no record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub elements: Option<usize>,
 }
 
 impl LedgerRow {
@@ -151,6 +157,12 @@ impl StepRecord {
     /// Whether the step has, or may have, changed the world.
     pub fn has_touched(&self) -> bool {
         self.effect != Effect::None && (self.status == StepStatus::Succeeded || self.is_in_doubt())
+    }
+
+    /// Names this very sending or question. It differs once the step has been sent, or has asked, again.
+    pub fn attempt_id(&self) -> String {
+        let attempt = format!("{} {}", self.key, self.sent_at.or(self.asked_at).unwrap_or_default());
+        format!("{:016x}", xxhash_rust::xxh3::xxh3_64(attempt.as_bytes()))
     }
 
     pub fn purpose(&self) -> Option<Purpose> {

@@ -1,5 +1,7 @@
 //! The records and log lines of a run's steps.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use rusqlite::{ToSql, params};
 use serde::{Deserialize, Serialize};
@@ -24,6 +26,9 @@ pub(super) const BRIEF: &str = "rowid, key, path, kind, status, effect, attempt,
 pub(super) const OF_RUN: &str = "rowid IN (SELECT rowid FROM steps WHERE run = ?)";
 /// Rows that wait for `runs resolve`.
 pub(super) const IN_DOUBT: &str = "status IN ('sent', 'in_doubt') AND effect = 2 AND sent_at IS NOT NULL";
+/// Rows of effects that count as done with no reply, which a person can still supply. A secret step has no input.
+pub(super) const WITHOUT_REPLY: &str =
+    "status = 'succeeded' AND effect = 2 AND sent_at IS NOT NULL AND output IS NULL AND input IS NOT NULL";
 /// Rows that wait for `runs approve`.
 pub(super) const ASKING: &str = "status = 'waiting' AND asked_at IS NOT NULL";
 
@@ -40,6 +45,13 @@ pub struct StepView {
     pub attempt: u32,
     pub tolerated: bool,
     pub what: String,
+    /// The element of the loop around it, by name.
+    pub item: Option<Arc<str>>,
+    /// For a loop, how many elements it has.
+    #[serde(skip)]
+    pub elements: Option<usize>,
+    #[serde(skip)]
+    pub effect: Effect,
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
     pub error: Option<Failure>,
@@ -52,11 +64,31 @@ pub struct StepView {
 pub struct OpenStep {
     #[serde(rename = "step")]
     pub path: String,
-    /// `in_doubt` or `waiting`.
+    /// `in_doubt` or `waiting`, or `succeeded` for one that lacks only its reply.
     pub status: StepStatus,
     /// What may have happened, or the question.
     pub what: String,
     pub since: Timestamp,
+    /// See [`StepRecord::attempt_id`].
+    #[serde(default)]
+    pub attempt: String,
+    /// The element of the loop around it, by name.
+    pub item: Option<Arc<str>>,
+}
+
+impl OpenStep {
+    fn of(record: StepRecord) -> Self {
+        let status = if record.status == StepStatus::Sent { StepStatus::InDoubt } else { record.status };
+        let question = record.error.as_ref().filter(|_| status == StepStatus::Waiting);
+        Self {
+            path: if question.is_some() { &record.path } else { record.shown_path() }.into(),
+            status,
+            what: question.map_or(&record.what, |question| &question.message).clone(),
+            since: instant(record.sent_at.or(record.asked_at).unwrap_or_default()),
+            attempt: record.attempt_id(),
+            item: record.trace.element,
+        }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -149,6 +181,11 @@ impl Store {
     /// The steps of a run that is not running that need a person.
     pub fn open_steps(&self, run: RunSeq) -> Result<Vec<OpenStep>> {
         self.read(|db| open(db, run))
+    }
+
+    /// The effects of a run that count as done although no reply came.
+    pub fn steps_without_reply(&self, run: RunSeq) -> Result<Vec<OpenStep>> {
+        Ok(self.read(|db| matching(db, run, WITHOUT_REPLY))?.into_iter().map(OpenStep::of).collect())
     }
 
     pub fn logs(&self, run: RunSeq, after: i64) -> Result<Vec<LogLine>> {
@@ -244,16 +281,7 @@ pub(super) fn matching(db: &Connection, run: RunSeq, condition: &str) -> Attempt
 }
 
 pub(super) fn open(db: &Connection, run: RunSeq) -> Attempted<Vec<OpenStep>> {
-    let open = |record: StepRecord| {
-        let since = instant(record.sent_at.or(record.asked_at).unwrap_or_default());
-        match record.error {
-            Some(question) if record.status == StepStatus::Waiting => {
-                OpenStep { path: record.path, status: record.status, what: question.message.clone(), since }
-            }
-            _ => OpenStep { path: record.shown_path().into(), status: StepStatus::InDoubt, what: record.what, since },
-        }
-    };
-    Ok(matching(db, run, &format!("({IN_DOUBT}) OR ({ASKING})"))?.into_iter().map(open).collect())
+    Ok(matching(db, run, &format!("({IN_DOUBT}) OR ({ASKING})"))?.into_iter().map(OpenStep::of).collect())
 }
 
 /// What [`whole`] reads: all that a resume needs.
@@ -315,6 +343,9 @@ fn view(row: &Row<'_>, run: &Run) -> rusqlite::Result<StepView> {
         attempt: record.attempt,
         tolerated: record.tolerated,
         what: record.what,
+        item: record.trace.element,
+        elements: record.trace.elements,
+        effect: record.effect,
         started_at: instant(record.started_at),
         ended_at: record.ended_at.map(instant),
         error: record.error,

@@ -1,6 +1,6 @@
 //! The flows in a folder, compiled anew when their files change.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -22,8 +22,10 @@ pub struct Catalog {
     pub flows: BTreeMap<String, Arc<Plan>>,
     /// Why each of the other flow files cannot.
     pub broken: Vec<(PathBuf, String)>,
-    /// What each of those was called when it last worked, else its stem.
-    out_of_order: HashMap<PathBuf, String>,
+    /// The position in `broken` of each flow that is out of order, by the name that it last had, else its file's stem.
+    out_of_order: BTreeMap<String, usize>,
+    /// What the flow in each file was called when it last worked. Links are resolved.
+    last_names: HashMap<PathBuf, String>,
 }
 
 pub struct Entry {
@@ -44,7 +46,12 @@ pub enum Loaded {
 impl Catalog {
     /// The flows directly in a folder, or the one in a file.
     pub fn load(path: &Path) -> Result<Self> {
-        Ok(Self::default().refreshed(path)?.unwrap_or_default())
+        Self::load_remembering(path, HashMap::new())
+    }
+
+    /// As [`Catalog::load`], knowing which files have held flows before.
+    pub fn load_remembering(path: &Path, last_names: HashMap<PathBuf, String>) -> Result<Self> {
+        Ok(Self { last_names, ..Self::default() }.refreshed(path)?.unwrap_or_default())
     }
 
     /// The catalog as it is now, unless nothing has changed.
@@ -55,7 +62,8 @@ impl Catalog {
             let index = self.entries.binary_search_by(|entry| entry.file.as_os_str().cmp(file.as_os_str())).ok()?;
             Some(self.entries[index].clone()).filter(|entry| entry.is_current())
         };
-        let entries: Vec<_> = files.into_iter().map(|file| known(&file).unwrap_or_else(|| Entry::read(file))).collect();
+        let entries: Vec<_> =
+            files.into_iter().map(|file| known(&file).unwrap_or_else(|| Entry::read(file, self))).collect();
         let is_same = entries.iter().map(Arc::as_ptr).eq(self.entries.iter().map(Arc::as_ptr));
         Ok((!is_same).then(|| self.succeeded_by(entries)))
     }
@@ -66,8 +74,14 @@ impl Catalog {
         self.entries.iter().find(holds_it).is_some_and(|entry| entry.is_current())
     }
 
-    pub fn is_broken(&self, name: &str) -> bool {
-        self.out_of_order.values().any(|broken| broken == name)
+    /// The file of the flow, and what is wrong with it, if it is broken.
+    pub fn breakage(&self, name: &str) -> Option<&(PathBuf, String)> {
+        self.out_of_order.get(name).map(|position| &self.broken[*position])
+    }
+
+    /// The names of all flows, broken or not, in order.
+    pub fn names(&self) -> BTreeSet<&str> {
+        self.flows.keys().chain(self.out_of_order.keys()).map(String::as_str).collect()
     }
 
     fn succeeded_by(&self, entries: Vec<Arc<Entry>>) -> Self {
@@ -91,24 +105,25 @@ impl Catalog {
                 broken.push((file.clone(), Failure::usage(message).help("give it a `name` of its own").render(false)));
             }
         }
-        let out_of_order = broken.iter().map(|(file, _)| (file.clone(), self.last_name(file))).collect();
-        Self { flows: flows.into_iter().collect(), broken, out_of_order, entries }
+        let name_of = |file: &Path| {
+            self.last_name(file)
+                .cloned()
+                .unwrap_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().into())
+        };
+        let named = broken.iter().enumerate().map(|(position, (file, _))| (name_of(file), position));
+        let out_of_order = named.filter(|(name, _)| !flows.contains_key(name)).collect();
+        let mut last_names = self.last_names.clone();
+        last_names.extend(flows.values().map(|plan| (plan.file.clone(), plan.name.clone())));
+        Self { flows: flows.into_iter().collect(), broken, out_of_order, last_names, entries }
     }
 
-    fn last_name(&self, file: &Path) -> String {
-        match self.entries.iter().find(|entry| entry.file == file).map(|entry| &entry.loaded) {
-            Some(Loaded::Flow(plan)) => plan.name.clone(),
-            _ => self
-                .out_of_order
-                .get(file)
-                .cloned()
-                .unwrap_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().into()),
-        }
+    fn last_name(&self, file: &Path) -> Option<&String> {
+        self.last_names.get(&file.canonicalize().ok()?)
     }
 }
 
 impl Entry {
-    fn read(file: PathBuf) -> Arc<Self> {
+    fn read(file: PathBuf, catalog: &Catalog) -> Arc<Self> {
         let stamped = |file: &Path| (file.to_owned(), FileStamp::of(file));
         let mut stamps = vec![stamped(&file)];
         let loaded = match flow::compile(&file) {
@@ -116,7 +131,7 @@ impl Entry {
                 stamps.extend(plan.with_subflows().into_iter().skip(1).map(|subflow| stamped(&subflow.file)));
                 Loaded::Flow(plan)
             }
-            Err(_) if is_data(&file) => Loaded::Data,
+            Err(_) if is_data(&file, catalog.last_name(&file).is_some()) => Loaded::Data,
             Err(mistakes) => Loaded::Broken(mistakes),
         };
         Arc::new(Self { file, loaded, stamps, read_at: Instant::now() })
@@ -135,9 +150,14 @@ fn flow_files(path: &Path) -> std::io::Result<Vec<PathBuf>> {
     std::fs::read_dir(path).map(|_| flow::files_in(path))
 }
 
-fn is_data(file: &Path) -> bool {
+/// A file that `was_a_flow` and has been emptied or cut short is a broken flow. It takes other content to make it data.
+fn is_data(file: &Path, was_a_flow: bool) -> bool {
     const LARGEST_FILE: u64 = 16 << 20;
     let is_flow_key = |key: &str| ["on", "inputs", "outputs"].contains(&key) || strsim::osa_distance(key, "steps") <= 1;
     let root = text_file::read(file, LARGEST_FILE).ok().and_then(|text| yaml::parse(&text).ok());
-    root.is_some_and(|root| !root.entries().unwrap_or_default().iter().any(|entry| is_flow_key(&entry.key)))
+    root.is_some_and(|root| {
+        let mut keys = root.entries().unwrap_or_default().iter().map(|entry| entry.key.as_str());
+        let has_other_content = root.items().is_some() || keys.clone().any(|key| !flow::FLOW_KEYS.contains(&key));
+        !keys.any(is_flow_key) && (has_other_content || !was_a_flow)
+    })
 }

@@ -12,7 +12,7 @@ use super::lane::{Lane, Position};
 use crate::engine::{Request, Started, StopLevel, Trigger};
 use crate::failure::{Failure, Result};
 use crate::flow::{Mistakes, Overlap, Plan, bind_inputs};
-use crate::store::{Admission, Decision, Key, Run, RunSeq, RunStatus, StepStatus, Ticket};
+use crate::store::{Admission, Decision, Key, Run, RunSeq, RunStatus, StepStatus, Ticket, Which};
 
 /// How many requests may be on record and waiting for their turn.
 pub const MOST_QUEUED_REQUESTS: usize = 2000;
@@ -29,16 +29,20 @@ pub struct Accepted {
 }
 
 impl Service {
-    /// Starts a run that a person asked for. As on the command line, it waits for no other.
+    /// Starts a run that a person asked for. As on the command line, it waits for no other. A `key` starts one at most.
     pub async fn start(
         self: &Arc<Self>,
         plan: Arc<Plan>,
         inputs: Map<String, Json>,
         trigger: Trigger,
-    ) -> Result<Run, Mistakes> {
+        key: Option<Key>,
+    ) -> Result<Accepted, Mistakes> {
         self.check_open()?;
         let inputs = bind_inputs(&plan, inputs, &plan.source.dir)?;
-        Ok(self.launch(self.engine().start(Request { plan, inputs, trigger }, self.controls()).await?, ()))
+        Ok(match self.engine().start_once(Request { plan, inputs, trigger }, key, self.controls()).await? {
+            Ok(started) => Accepted { run: self.launch(started, ()).id, is_repeat: false },
+            Err(run) => Accepted { run, is_repeat: true },
+        })
     }
 
     /// Resumes a run at a person's wish.
@@ -51,16 +55,16 @@ impl Service {
     pub async fn decide(
         self: &Arc<Self>,
         run: &Run,
-        step: Option<String>,
-        all: bool,
+        which: Which,
         decision: Decision,
     ) -> Result<Vec<String>, Mistakes> {
         self.check_open()?;
         let settles_doubt = matches!(decision, Decision::Done(_) | Decision::NotDone);
-        let (decided, open) = self.store.decide(run.seq, step, all, decision, self.now().as_millisecond()).await?;
+        let (decided, open) = self.store.decide(run.seq, which, decision, self.now().as_millisecond()).await?;
         let has_more_doubt = open.iter().any(|step| step.status == StepStatus::InDoubt);
         if run.status != RunStatus::Cancelled && !(settles_doubt && has_more_doubt) {
-            self.resume(run).await?;
+            let explain = |failure: Failure| failure.within("the answer is recorded, but the run cannot go on");
+            self.resume(run).await.map_err(|mistakes| Mistakes(mistakes.0.into_iter().map(explain).collect()))?;
         }
         Ok(decided)
     }

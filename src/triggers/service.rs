@@ -63,7 +63,7 @@ pub struct Service {
 
 impl Service {
     pub fn open(engine: Engine, settings: Settings) -> Result<Arc<Self>> {
-        let catalog = Catalog::load(&settings.path)?;
+        let catalog = Catalog::load_remembering(&settings.path, engine.store.flow_names_by_file().unwrap_or_default())?;
         let service = Arc::new(Self {
             store: engine.store.clone(),
             stop: Stop::default(),
@@ -106,7 +106,7 @@ impl Service {
     pub fn flow(&self, name: &str) -> Result<Arc<Plan>> {
         let catalog = self.catalog();
         catalog.flows.get(name).cloned().ok_or_else(|| {
-            if catalog.is_broken(name) {
+            if catalog.breakage(name).is_some() {
                 return Failure::passing(format!("the file of the flow `{name}` is broken"));
             }
             let mut failure = Failure::usage(format!("there is no flow `{name}`"));
@@ -129,6 +129,12 @@ impl Service {
 
     pub fn problems(&self) -> Vec<Problem> {
         self.problems.lock().values().cloned().collect()
+    }
+
+    /// Why the flow cannot start, if its file is broken or it lacks something.
+    pub fn problem_of(&self, name: &str) -> Option<String> {
+        let breakage = self.catalog().breakage(name).map(|(_, detail)| detail.clone());
+        breakage.or_else(|| Some(self.problems.lock().get(&format!("flow {name}"))?.detail.clone()))
     }
 
     /// How each run that this server executes ends, from now on.
@@ -227,15 +233,13 @@ impl Service {
         }
     }
 
-    /// Tells now, and not at three in the morning, what would keep a trigger from starting the flow.
+    /// Tells now, and not at three in the morning, what would keep the flow from starting.
     fn check_readiness(&self, plan: &Arc<Plan>) {
-        let mut obstacles = Vec::new();
-        if plan.triggers.schedule.is_some() || plan.triggers.webhook.is_some() {
-            obstacles = self.engine().obstacles(plan);
-            obstacles.extend(self.webhook_secret(plan).err());
-        }
+        let mut obstacles = self.engine().obstacles(plan);
+        obstacles.extend(self.webhook_secret(plan).err());
+        let is_triggered = plan.triggers.schedule.is_some() || plan.triggers.webhook.is_some();
         let problem = (!obstacles.is_empty()).then(|| Problem {
-            title: format!("{} cannot start by itself", plan.name),
+            title: format!("{} cannot start{}", plan.name, if is_triggered { " by itself" } else { "" }),
             detail: Mistakes(obstacles).render(false),
         });
         self.report(&format!("flow {}", plan.name), problem);

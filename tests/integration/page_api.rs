@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Project, eventually};
+use crate::support::{Blog, Project, Treatment, eventually};
 
 #[test]
 fn the_page_and_its_api_need_the_token_which_outlives_the_server() {
@@ -80,4 +80,58 @@ fn a_step_shows_no_secret_and_its_data_names_no_file() {
     let server = project.serve(&[]);
     assert_eq!(server.get(&format!("/api/runs/{run}/step?path=a")).json()["output"]["key"], "[hidden]");
     server.get(&format!("/api/runs/{run}/image?path=a")).is(404);
+}
+
+#[test]
+fn a_decision_is_refused_unless_it_names_the_attempt_that_is_open() {
+    let blog = Blog::start();
+    blog.treat(|_| Treatment::StoreAndHangUp);
+    let project = blog.project("steps: [{id: post, http: {url: BLOG/posts, method: POST, body: a}}]");
+    let server = project.serve(&[]);
+    let run = server.start("flow");
+    let attempt = || server.ended(&run)["open"][0]["attempt"].take();
+    let decide = |body| server.post(&format!("/api/runs/{run}/decide"), body);
+    let first = attempt();
+    decide(json!({"decision": "not_done", "step": "post"})).is(422).says("attempts");
+    decide(json!({"decision": "not_done", "attempts": []})).is(409);
+    decide(json!({"decision": "approve", "attempts": [first]})).is(409);
+    decide(json!({"decision": "not_done", "attempts": [first]})).is(200);
+    let second = attempt();
+    decide(json!({"decision": "not_done", "attempts": [first]})).is(409).says("tried again");
+    decide(json!({"decision": "done", "attempts": [first, second]})).is(409);
+    assert_eq!((attempt(), blog.posts().len()), (second, 2));
+}
+
+#[test]
+fn an_items_reply_can_be_given_after_it_was_resolved() {
+    let blog = Blog::start();
+    blog.list(["a"]);
+    blog.treat_only("a", Treatment::StoreAndHangUp);
+    let project = blog.project(
+        "steps:
+  - { id: list, http: BLOG/items }
+  - { id: fresh, dedupe: { items: '{{ steps.list.json }}', key: id } }
+  - id: each
+    for_each: steps.fresh
+    steps:
+      - { id: post, http: { url: BLOG/posts, method: POST, body: '{{ item.id }}' } }
+      - http: { url: BLOG/posts, method: POST, body: 'see {{ steps.post.json.id }}' }",
+    );
+    project.run().exits(3).says("each[0]/post");
+    project.on_last_run("resolve", &["--done"]).exits(0);
+    project.on_last_run("resume", &[]).exits(1);
+    project.on_last_run("resolve", &["--done", "--output", r#"{"json": {"id": 7}}"#]).exits(0);
+    project.on_last_run("resolve", &["--done", "--output", r#"{"json": {"id": 8}}"#]).exits(2);
+    project.run().exits(0);
+    assert_eq!(blog.posts(), ["a", "see 7"]);
+}
+
+#[test]
+fn the_name_of_an_item_holds_no_secret() {
+    let flow = "steps: [{id: a, for_each: [{title: 'Key {{ secrets.KEY }}'}], assert: 'true'}]";
+    let project = Project::with_flow(flow).env("KEY", &"kiwi-42-".repeat(20));
+    let server = project.serve(&[]);
+    let run = server.start("flow");
+    server.ended(&run);
+    assert_eq!(server.get(&format!("/api/runs/{run}/step?path=a[0]")).json()["item"], "Key [hidden]");
 }

@@ -10,7 +10,7 @@ use crate::cli::{Exit, output, summary};
 use crate::failure::{Failure, Result};
 use crate::invocation::pasteable;
 use crate::secrets::Secrets;
-use crate::store::{Decision, RunStatus};
+use crate::store::{Decision, RunStatus, Which};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("outcome").required(true))]
@@ -24,7 +24,7 @@ pub struct ResolveArgs {
     /// It did not happen: do it when the run is resumed
     #[arg(long, group = "outcome")]
     not_done: bool,
-    /// With --done, the output that later steps see, as JSON
+    /// With --done, the output that later steps see, as JSON; it may also be given afterwards
     #[arg(long, value_name = "JSON", conflicts_with = "not_done")]
     output: Option<String>,
     /// Every step in doubt, or every one inside STEP
@@ -72,7 +72,8 @@ pub async fn resolve(driver: &Driver, args: ResolveArgs) -> Result<Exit> {
     };
     let decision =
         if args.done { Decision::Done(args.output.as_deref().map(seal).transpose()?) } else { Decision::NotDone };
-    let (decided, open) = driver.store.decide(run.seq, args.step, args.all, decision, driver.clock.millis()).await?;
+    let which = Which::Named { step: args.step, all: args.all };
+    let (decided, open) = driver.store.decide(run.seq, which, decision, driver.clock.millis()).await?;
     for step in decided {
         output::say(format_args!("`{step}` is resolved as {}", if args.done { "done" } else { "not done" }));
     }
@@ -86,7 +87,8 @@ pub async fn resolve(driver: &Driver, args: ResolveArgs) -> Result<Exit> {
 pub async fn answer(driver: &Driver, args: AnswerArgs, decision: Decision) -> Result<Exit> {
     let run = driver.store.run(&args.run)?;
     let rejects = matches!(decision, Decision::Reject);
-    for step in driver.store.decide(run.seq, args.step, args.all, decision, driver.clock.millis()).await?.0 {
+    let which = Which::Named { step: args.step, all: args.all };
+    for step in driver.store.decide(run.seq, which, decision, driver.clock.millis()).await?.0 {
         output::note(format_args!("`{step}` is {}", if rejects { "rejected" } else { "approved" }));
     }
     let exit = resume(driver, &run.id, &args.flags).await?;

@@ -32,6 +32,8 @@ pub struct Concern {
     /// Items that a step above has written to a file.
     pub in_files: Items,
     pub loops: LoopElements,
+    /// See [`Trace::element`](crate::store::Trace::element).
+    pub element_name: Option<Arc<str>>,
     /// See [`LedgerRow::rules_out`].
     pub rules_out: Vec<(String, String)>,
     /// The results of reads here are kept, for a person's approval, for a cursor or for the step that started them.

@@ -202,7 +202,7 @@ pub fn remember(frame: &Frame, node: &Node, report: &Report) {
         _ => return,
     };
     if may_be_recalled(frame, node) {
-        let trace = Trace { items: frame.items.clone(), created: report.tally.created.clone(), failed: Vec::new() };
+        let trace = Trace { items: frame.items.clone(), created: report.tally.created.clone(), ..Trace::default() };
         frame
             .past
             .results

@@ -12,6 +12,7 @@ use super::frame::Frame;
 use super::ledger::Address;
 use super::lineage::{Element, List, fingerprint, lists_with_items, set_key, sorted, union, without};
 use super::{Command, End, Notice, Port, Report, Turn, catch_up, detour, step};
+use crate::engine::element_name::element_name;
 use crate::failure::{Failure, Fault, Result};
 use crate::flow::{Each, Node};
 use crate::store::{ItemId, Items, Purpose, StepRecord};
@@ -52,6 +53,8 @@ async fn over(
 ) -> Report {
     match elements.and_then(|elements| Loop::new(frame, node, each, elements)) {
         Ok(items) => {
+            record.trace.elements = Some(items.elements.all.len());
+            *record = *step::begin_holder(port, frame, record.clone());
             let (report, summary) = items.run(port).await;
             record.what = summary;
             report
@@ -364,7 +367,8 @@ impl<'a> Loop<'a> {
     }
 
     async fn item(&self, port: &Port, index: usize) -> Report {
-        let (frame, element) = (self.frame_for(index), &self.elements.all[index]);
+        let (mut frame, element) = (self.frame_for(index), &self.elements.all[index]);
+        frame.concern_mut().element_name = name_of(&frame, element);
         // Inside another loop, an equal element belongs to another item.
         let is_whole_item = !self.frame.in_loop;
         if is_whole_item && frame.past.is_rejected(&element.key) {
@@ -408,6 +412,11 @@ impl<'a> Loop<'a> {
             ("message", Value::from(message)),
         ])
     }
+}
+
+fn name_of(frame: &Frame, element: &Element) -> Option<Arc<str>> {
+    let values = element.source.iter().chain([&element.value]).filter(|_| !frame.secret);
+    element_name(frame.concern.element_name.as_deref(), values, &frame.flow.resources.secrets)
 }
 
 fn summarize(total: usize, done: usize, failed: usize) -> String {

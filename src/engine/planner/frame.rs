@@ -283,7 +283,9 @@ impl Frame {
 
     /// A new record for this place, which neither a `once` key nor the ledger follows.
     pub(super) fn plain_record(&self, node: &Node, now: i64) -> StepRecord {
-        StepRecord::new(self.record_key(), self.shown_path(), node.kind_name(), now)
+        let mut record = StepRecord::new(self.record_key(), self.shown_path(), node.kind_name(), now);
+        record.trace.element = self.concern.element_name.clone();
+        record
     }
 
     pub(super) fn record(&self, node: &Node, effect: Effect, now: i64) -> StepRecord {

@@ -255,7 +255,7 @@ pub fn conclude(port: &Port, frame: &Frame, report: &mut Report) {
 /// The record of a step that only holds others. Outside loops it is written at once, for those who watch.
 pub fn begin_holder(port: &Port, frame: &Frame, mut record: StepRecord) -> Box<StepRecord> {
     if record.effect == Effect::None {
-        (record.trace, record.ledger) = Default::default();
+        (record.trace.items, record.ledger) = Default::default();
     }
     if !frame.in_loop && frame.detour.is_none() {
         port.record(record.clone());

@@ -1,14 +1,18 @@
 //! What the page's buttons do.
 
 use axum::extract::Path;
+use axum::http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::find_run;
 use crate::engine::Trigger;
+use crate::failure::Failure;
+use crate::secrets::Secrets;
 use crate::server::State;
+use crate::server::access::text;
 use crate::server::refusal::{Answer, Refusal};
-use crate::store::Decision;
+use crate::store::{Decision, Key, Which};
 
 type Json<T = Value> = axum::Json<T>;
 
@@ -24,10 +28,10 @@ pub struct Start {
 #[serde(deny_unknown_fields)]
 pub struct Decide {
     decision: Choice,
-    step: Option<String>,
-    /// Every step that is waiting, or in doubt.
-    #[serde(default)]
-    all: bool,
+    /// The `attempt` of each step that the person was shown.
+    attempts: Vec<String>,
+    /// With `done`, what later steps see as the step's output.
+    output: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -39,21 +43,38 @@ enum Choice {
     NotDone,
 }
 
-pub async fn start(app: State, Path(flow): Path<String>, axum::Json(start): Json<Start>) -> Answer<Json> {
+pub async fn start(
+    app: State,
+    Path(flow): Path<String>,
+    headers: HeaderMap,
+    axum::Json(Start { inputs }): Json<Start>,
+) -> Answer<Json> {
     let plan = app.service.current_flow(&flow).map_err(Refusal::not_found)?;
-    let run = app.service.start(plan, start.inputs, Trigger { kind: "page", ..Trigger::default() }).await?;
-    Ok(json!({"run": run.id}).into())
+    // Null stands for the default, so a field that the form showed empty would get a value that nobody saw.
+    let mut with_default = plan.inputs.iter().filter(|input| input.default.as_ref().is_some_and(|own| !own.is_null()));
+    if let Some(input) = with_default.find(|input| inputs.get(&input.name).is_some_and(Value::is_null)) {
+        let message = format!("input `{}` now has a default, and cannot be left without a value", input.name);
+        return Err(Refusal(StatusCode::CONFLICT, message));
+    }
+    // A webhook's sender chooses its keys too, and must not be able to use up one of these.
+    let key =
+        text(&headers, "idempotency-key").filter(|key| !key.is_empty()).map(|key| Key::of(&format!("page\n{key}")));
+    let started = app.service.start(plan, inputs, Trigger { kind: "page", ..Trigger::default() }, key).await?;
+    Ok(json!({"run": started.run, "repeated": started.is_repeat}).into())
 }
 
 pub async fn decide(app: State, Path(id): Path<String>, axum::Json(decide): Json<Decide>) -> Answer<Json> {
-    let decision = match decide.decision {
-        Choice::Approve => Decision::Approve,
-        Choice::Reject => Decision::Reject,
-        Choice::Done => Decision::Done(None),
-        Choice::NotDone => Decision::NotDone,
+    let seal = |output: Value| app.service.store.seal().close(&output, &Secrets::default());
+    let decision = match (decide.decision, decide.output) {
+        (Choice::Done, output) => Decision::Done(output.map(seal).transpose()?),
+        (_, Some(_)) => return Err(Failure::usage("only the decision `done` takes an `output`").into()),
+        (Choice::Approve, None) => Decision::Approve,
+        (Choice::Reject, None) => Decision::Reject,
+        (Choice::NotDone, None) => Decision::NotDone,
     };
-    let decided = app.service.decide(&find_run(&app.service, &id)?, decide.step, decide.all, decision).await?;
-    Ok(json!({"decided": decided}).into())
+    let run = find_run(&app.service, &id)?;
+    let decided = app.service.decide(&run, Which::Attempts(decide.attempts), decision).await;
+    Ok(json!({"decided": decided.map_err(Refusal::conflict)?}).into())
 }
 
 pub async fn resume(app: State, Path(id): Path<String>) -> Answer<Json> {

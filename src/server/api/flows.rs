@@ -6,13 +6,14 @@ use serde_json::{Value as Json, json};
 
 use super::{brief, show};
 use crate::failure::Result;
-use crate::flow::{Input, Plan};
+use crate::flow::Input;
 use crate::graph::Picture;
 use crate::server::State;
 use crate::server::refusal::{Answer, Refusal};
 use crate::store::{Run, RunFilter};
-use crate::triggers::{Listing, Service};
+use crate::triggers::{Catalog, Listing, Service};
 
+const LARGEST_SOURCE: u64 = 16 << 20;
 const RECENT_RUNS: u32 = 20;
 const MOST_NEEDING_A_PERSON: u32 = 50;
 
@@ -27,26 +28,31 @@ pub struct Search {
 pub async fn overview(app: State, Query(search): Query<Search>) -> Answer {
     show(&app, move |service| {
         let (catalog, text) = (service.catalog(), search.text.to_lowercase());
-        let matches =
-            |plan: &&Plan| plan.description.iter().chain([&plan.name]).any(|own| own.to_lowercase().contains(&text));
-        let found: Vec<_> = catalog.flows.values().map(|plan| &**plan).filter(matches).collect();
-        let listed = found.iter().take(search.most.unwrap_or(usize::MAX)).map(|plan| listed(service, plan));
+        let matches = |name: &&str| {
+            let description = catalog.flows.get(*name).and_then(|plan| plan.description.as_deref());
+            description.into_iter().chain([*name]).any(|own| own.to_lowercase().contains(&text))
+        };
+        let names = catalog.names();
+        let found: Vec<_> = names.iter().copied().filter(matches).collect();
+        let listed = found.iter().take(search.most.unwrap_or(usize::MAX)).map(|name| listed(service, &catalog, name));
         let open = service.store.open_run_counts()?;
         let count =
             |wanted: &str| open.iter().filter(|(_, status, _)| status == wanted).map(|(.., count)| count).sum::<u32>();
-        let schedules = catalog.flows.values().filter_map(|plan| Some((plan.triggers.schedule.as_ref()?, &plan.name)));
-        let next = schedules.filter_map(|(schedule, flow)| Some((schedule.after(service.now()).next()?, flow))).min();
+        let next = catalog.flows.values().filter_map(|plan| {
+            let schedule = plan.triggers.schedule.as_ref()?;
+            Some((schedule.after(service.now()).next()?, &plan.name, schedule.zone_name()))
+        });
         Ok(json!({
             "folder": service.settings.path.canonicalize().ok().map(|path| path.display().to_string()),
             "problems": service.problems(),
             "attention": attention(service)?,
             "flows": listed.collect::<Result<Vec<_>>>()?,
             "found": found.len(),
-            "total": catalog.flows.len(),
+            "total": names.len(),
             "running": count("running"),
             "needing_a_person": count("in_doubt") + count("waiting"),
             "queued": service.store.queued_slots()?.iter().map(|(_, count)| count).sum::<u32>(),
-            "next": next.map(|(at, flow)| json!({"at": at, "flow": flow})),
+            "next": next.min().map(|(at, flow, zone)| json!({"at": at, "flow": flow, "timezone": zone})),
         }))
     })
     .await
@@ -54,12 +60,19 @@ pub async fn overview(app: State, Query(search): Query<Search>) -> Answer {
 
 pub async fn flow(app: State, Path(name): Path<String>) -> Answer {
     show(&app, move |service| {
-        let plan = service.current_flow(&name).map_err(Refusal::not_found)?;
+        let plan = service.current_flow(&name);
+        let catalog = service.catalog();
+        let mut flow = listing(service, &catalog, &name);
+        flow["passed"] = json!(service.store.passed_slots(&name)?);
+        flow["items"] = json!(service.store.items_left(&name, None)?);
+        if let Some((file, _)) = catalog.breakage(&name) {
+            flow["source"] = json!(crate::text_file::read(file, LARGEST_SOURCE).ok());
+            return Ok(flow);
+        }
+        let plan = plan.map_err(Refusal::not_found)?;
         let coming = plan.triggers.schedule.iter().flat_map(|schedule| schedule.after(service.now()).take(5));
-        let mut flow = json!(Listing::of(&plan, service.now()));
         flow["coming"] = json!(coming.collect::<Vec<_>>());
         flow["inputs"] = plan.inputs.iter().map(input).collect();
-        flow["passed"] = json!(service.store.passed_slots(&name)?);
         flow["picture"] = json!(Picture::of(&plan.steps));
         flow["source"] = plan.source.text.as_str().into();
         Ok(flow)
@@ -67,9 +80,22 @@ pub async fn flow(app: State, Path(name): Path<String>) -> Answer {
     .await
 }
 
-fn listed(service: &Service, plan: &Plan) -> Result<Json> {
-    let filter = RunFilter { flow: Some(plan.name.clone()), limit: Some(RECENT_RUNS), ..RunFilter::default() };
-    let mut flow = json!(Listing::of(plan, service.now()));
+/// Of a flow whose file is broken, only the name, the file and the problem are known.
+fn listing(service: &Service, catalog: &Catalog, name: &str) -> Json {
+    let mut flow = match catalog.flows.get(name) {
+        Some(plan) => json!(Listing::of(plan, service.now())),
+        None => {
+            let file = catalog.breakage(name).map(|(file, _)| file.display().to_string());
+            json!({"flow": name, "file": file, "is_broken": true})
+        }
+    };
+    flow["problem"] = json!(service.problem_of(name));
+    flow
+}
+
+fn listed(service: &Service, catalog: &Catalog, name: &str) -> Result<Json> {
+    let filter = RunFilter { flow: Some(name.to_owned()), limit: Some(RECENT_RUNS), ..RunFilter::default() };
+    let mut flow = listing(service, catalog, name);
     flow["recent"] = service.store.runs(&filter)?.iter().map(brief).collect();
     Ok(flow)
 }

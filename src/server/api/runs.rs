@@ -10,12 +10,12 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::{brief, find_run, show};
-use crate::failure::{Failure, Fault};
-use crate::flow;
+use crate::failure::{Failure, Fault, Result};
+use crate::flow::{self, Plan};
 use crate::graph::Picture;
 use crate::server::refusal::{Answer, Refusal};
 use crate::server::{State, blocking};
-use crate::store::{RunFilter, RunStatus, StepView};
+use crate::store::{Effect, OpenStep, Run, RunFilter, RunStatus, StepStatus, StepView};
 use crate::triggers::Service;
 
 const PAGE: u32 = 50;
@@ -63,25 +63,45 @@ pub async fn run(app: State, Path(id): Path<String>) -> Answer {
     show(&app, move |service| {
         let run = find_run(service, &id)?;
         let served = service.current_flow(&run.flow).ok();
-        let mut open = if run.status == RunStatus::Running { Vec::new() } else { service.store.open_steps(run.seq)? };
         let mut whole = brief(&run);
         (whole["inputs"], whole["outputs"]) = service.store.inputs_and_outputs(run.seq)?;
         whole["request"] = service.store.trigger(run.seq)?;
         whole["error"] = json!(run.error.as_ref().map(|error| error.render(false)));
         whole["failed_step"] =
             json!(run.error.as_ref().and_then(|error| Some(error.step.as_ref()?.trim_end_matches('/'))));
-        whole["open_count"] = open.len().into();
-        open.truncate(MOST_OPEN_STEPS);
-        whole["open"] = json!(open);
         whole["is_served"] = served.is_some().into();
+        whole["is_listed"] = service.catalog().names().contains(run.flow.as_str()).into();
+        whole["items"] = json!(service.store.items_left(&run.flow, Some(run.seq))?);
         let plan = served.filter(|plan| plan.file == run.file).or_else(|| flow::compile(&run.file).ok());
+        let open = open_steps(service, &run, plan.as_deref())?;
+        whole["open_count"] = open.len().into();
+        whole["open"] = open.into_iter().take(MOST_OPEN_STEPS).collect();
         whole["picture"] = json!(plan.map(|plan| Picture::of(&plan.steps)));
         Ok(whole)
     })
     .await
 }
 
-/// The steps that have changed, each as `[path, kind, status, start, end, summary]` to keep a long loop small.
+/// The steps that a person can answer, each with the fields of its reply that the flow `needs`.
+fn open_steps(service: &Service, run: &Run, plan: Option<&Plan>) -> Result<Vec<Json>> {
+    let mut open = if run.status == RunStatus::Running { Vec::new() } else { service.store.open_steps(run.seq)? };
+    // A cancelled run goes no further, so it needs neither a reply nor an approval.
+    let plan = plan.filter(|_| run.status != RunStatus::Cancelled);
+    open.retain(|step| run.status != RunStatus::Cancelled || step.status == StepStatus::InDoubt);
+    if run.status == RunStatus::Failed {
+        open.extend(service.store.steps_without_reply(run.seq)?);
+    }
+    let with_needs = |step: OpenStep| {
+        let plan = plan.filter(|_| step.status != StepStatus::Waiting);
+        let needs = plan.map(|plan| plan.fields_read_of(&step.path)).unwrap_or_default();
+        let mut whole = json!(step);
+        whole["needs"] = json!(needs);
+        (step.status != StepStatus::Succeeded || !needs.is_empty()).then_some(whole)
+    };
+    Ok(open.into_iter().filter_map(with_needs).collect())
+}
+
+/// The steps that have changed, each as a list to keep a long loop small. `Change` in steps.js names its parts.
 pub async fn changes(app: State, Path(id): Path<String>, Query(Since { since }): Query<Since>) -> Answer {
     const LONGEST_SUMMARY: usize = 160;
     show(&app, move |service| {
@@ -90,8 +110,10 @@ pub async fn changes(app: State, Path(id): Path<String>, Query(Since { since }):
         let row = |step: &StepView| {
             let summary = step.error.as_ref().map_or(&step.what, |error| &error.message);
             let summary: String = summary.chars().take_while(|c| *c != '\n').take(LONGEST_SUMMARY).collect();
-            let end = step.ended_at.map(|end| end.as_millisecond());
-            json!([step.path, step.kind, step.status, step.started_at.as_millisecond(), end, summary])
+            let (start, end) = (step.started_at.as_millisecond(), step.ended_at.map(|end| end.as_millisecond()));
+            let StepView { path, kind, status, item, elements, tolerated, .. } = step;
+            let sends = step.effect == Effect::Irreversible;
+            json!([path, kind, status, start, end, summary, item, elements, sends, tolerated])
         };
         let mut changes = json!({
             "status": run.status, "ended_at": run.ended_at, "since": steps.last().map_or(since, |step| step.change),

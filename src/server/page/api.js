@@ -25,9 +25,22 @@
  * @property {string} catch_up
  * @property {string} overlap
  * @property {boolean} webhook
+ * @property {string | null} problem Why it cannot start.
+ * @property {boolean} [is_broken] Its file does not compile, so only `flow`, `file` and `problem` are there.
  */
 
-/** @typedef {{step: string, status: string, what: string, since: string}} OpenStep */
+/**
+ * @typedef {object} OpenStep
+ * @property {string} step
+ * @property {string} status
+ * @property {string} what
+ * @property {string} since
+ * @property {string} attempt
+ * @property {string | null} item
+ * @property {string[]} needs The fields of its reply that later steps read.
+ */
+
+/** @typedef {{unfinished?: number, parked?: number}} ItemsLeft */
 /** @typedef {{x: number, y: number, width: number, height: number}} Frame */
 /** @typedef {Frame & {label: string, kind: string, is_effect: boolean, marks: string[]}} Box */
 /** @typedef {{from: number, to: number, path: string}} Line */
@@ -40,6 +53,13 @@
 
 /** What a view may ask for. @typedef {{redraw: () => void, reload: () => Promise<void>}} Screen */
 
+const LONGEST_WAIT = 30_000;
+/** What a proxy answers for a server that it cannot reach. */
+const UNREACHED = [502, 504];
+
+/** The token in the link that was opened, until the server has said whether it is good. @type {string | null} */
+let offered = null;
+
 export class Refusal extends Error {
   /**
    * @param {number} status
@@ -51,27 +71,34 @@ export class Refusal extends Error {
   }
 }
 
-/** Moves the token from the address, where it could be seen or shared, to this origin's storage. */
-export function keepToken() {
-  const token = new URLSearchParams(location.search).get('token');
-  if (token === null) return;
-  localStorage.setItem('token', token);
-  history.replaceState(null, '', location.pathname + location.hash);
+/** Takes the token out of the address, where it could be seen or shared. */
+export function takeToken() {
+  offered = new URLSearchParams(location.search).get('token');
+  history.replaceState(history.state, '', location.pathname + location.hash);
 }
 
 /**
  * @param {string} path
  * @param {Record<string, string | number | null>} query What is null or empty is left out.
- * @param {object} [body] With one, the request is a POST.
+ * @param {{method?: string, body?: string, headers?: Record<string, string>}} [options]
+ * @returns {Promise<Response>}
  */
-export async function request(path, query, body) {
+export async function request(path, query, options = {}) {
   const given = Object.entries(query).filter(([, value]) => value !== null && value !== '');
   const search = new URLSearchParams(given.map(([name, value]) => [name, String(value)]));
-  const response = await fetch(`api/${path}?${search}`, {
-    method: body ? 'POST' : 'GET',
-    headers: { Authorization: `Bearer ${localStorage.getItem('token')}`, 'Content-Type': 'application/json' },
-    body: body && JSON.stringify(body),
-  });
+  const onTrial = offered;
+  const headers = { ...options.headers, Authorization: `Bearer ${onTrial ?? localStorage.getItem('token')}` };
+  const signal = AbortSignal.timeout(LONGEST_WAIT);
+  const response = await fetch(`api/${path}?${search}`, { ...options, headers, signal }).catch(() => null);
+  if (!response || UNREACHED.includes(response.status)) {
+    throw new Error(`the server did not answer${options.body ? '; it is safe to press again' : ''}`);
+  }
+  // An old link must not replace the token that works.
+  if (onTrial !== null && (response.ok || response.status === 401)) {
+    offered = null;
+    if (!response.ok) return request(path, query, options);
+    localStorage.setItem('token', onTrial);
+  }
   if (response.ok) return response;
   const answer = await response.json().catch(() => ({}));
   throw new Refusal(response.status, answer.error ?? `the server answered ${response.status}`);
@@ -88,18 +115,33 @@ export async function get(path, query = {}) {
 /**
  * @param {string} path
  * @param {object} body
+ * @param {Record<string, string>} headers
  */
-export async function post(path, body = {}) {
-  return (await request(path, {}, body)).json();
+export async function post(path, body = {}, headers = {}) {
+  const json = { body: JSON.stringify(body), headers: { ...headers, 'Content-Type': 'application/json' } };
+  return (await request(path, {}, { method: 'POST', ...json })).json();
 }
 
 /**
- * An id with more digits than a double holds is shown as it was stored.
+ * The value that a person's text stands for: JSON, or else the text itself.
+ * @param {string} text
+ * @returns {unknown}
+ */
+export function parsed(text) {
+  try {
+    return JSON.parse(text, keepDigits);
+  } catch {
+    return text;
+  }
+}
+
+/**
+ * A number that would not be written back as it came, such as a long id or `1.0`, keeps its digits.
  * @param {string} _
  * @param {unknown} value
- * @param {{source?: string}} [parsed]
+ * @param {{source?: string}} [token]
  */
-function keepDigits(_, value, parsed) {
-  const isRounded = Number.isInteger(value) && !Number.isSafeInteger(value) && parsed?.source;
-  return isRounded ? Reflect.get(JSON, 'rawJSON')(parsed.source) : value;
+function keepDigits(_, value, token) {
+  const isChanged = typeof value === 'number' && token?.source && token.source !== String(value);
+  return isChanged ? Reflect.get(JSON, 'rawJSON')(token.source) : value;
 }

@@ -2,16 +2,17 @@
 
 import { get } from './api.js';
 import { h } from './dom.js';
-import { capital, count, exact, words } from './format.js';
+import { capital, count, slotTime, words } from './format.js';
 import { history } from './history.js';
 import { runButton } from './launch.js';
-import { ago, card, facts } from './parts.js';
+import { card, cause, facts, problemBadge, slot } from './parts.js';
 import { graph } from './picture.js';
 
-/** @import { Listing, Picture, Screen, View } from './api.js' */
+/** @import { ItemsLeft, Listing, Picture, Screen, View } from './api.js' */
 
 /** @typedef {{first: string, last: string, count: number, outcome: string, reason: string}} Passed */
-/** @typedef {Listing & {coming: string[], passed: Passed[], picture: Picture, source: string}} Flow */
+/** @typedef {{coming: string[], passed: Passed[], items: ItemsLeft, picture: Picture, source: string}} Details */
+/** @typedef {Listing & Details} Flow */
 
 /**
  * @param {string} name
@@ -30,11 +31,11 @@ export function flowView(name, screen) {
     },
     draw: () => [
       h('div', 'heading',
-        h('div', {}, h('h1', {}, name), h('p', 'muted', flow.description)),
-        h('div', 'actions', runButton(name, 'primary'))),
-      triggers(flow),
-      graph(flow.picture),
-      flow.passed.length > 0 && folded('Slots without a run', passed(flow.passed)),
+        h('div', {}, h('h1', {}, name, flow.problem && problemBadge(flow)), h('p', 'muted', flow.description)),
+        h('div', 'actions', !flow.is_broken && runButton(name, 'primary'))),
+      flow.problem && h('div', 'failed', cause(flow.problem)),
+      !flow.is_broken && [triggers(flow), graph(flow.picture)],
+      flow.passed.length > 0 && folded('Slots without a run', passed(flow)),
       folded('Source', [h('p', 'muted inset', flow.file), h('pre', 'source', flow.source)]),
       runs.draw(),
     ],
@@ -42,15 +43,17 @@ export function flowView(name, screen) {
 }
 
 /** @param {Flow} flow */
-function triggers({ flow, schedule, cron, timezone, next, coming, catch_up, overlap, webhook }) {
-  const slots = coming.map((slot) => exact(slot, timezone));
+function triggers({ flow, schedule, cron, timezone, next, coming, catch_up, overlap, webhook, items }) {
+  const slots = coming.map((time) => slotTime(time, timezone));
   return card('Starts', null, facts({
     Schedule: schedule ? [capital(schedule), h('small', {}, h('code', {}, cron.join(' · ')))] : !webhook && 'By hand',
     Zone: timezone,
-    Next: next && [ago(next), h('small', { title: slots.join('\n') }, slots[0])],
+    Next: next && h('div', { title: slots.join('\n') }, slot(next, timezone)),
     'Catch up': schedule && words(catch_up),
     Overlap: schedule && words(overlap),
     Webhook: webhook && h('code', {}, `POST /hooks/${encodeURIComponent(flow)}`),
+    'For the next run': items.unfinished && count(items.unfinished, 'item'),
+    Parked: items.parked && count(items.parked, 'item'),
   }));
 }
 
@@ -62,11 +65,11 @@ function folded(title, content) {
   return h('details', { class: 'card', 'data-key': title }, h('summary', {}, title), content);
 }
 
-/** @param {Passed[]} stretches */
-function passed(stretches) {
+/** @param {Flow} flow */
+function passed({ passed: stretches, timezone }) {
   const row = (/** @type {Passed} */ { first, last, count: number, outcome, reason }) => h('tr', {},
     h('td', {}, `${count(number, 'slot')} ${outcome}`),
-    h('td', {}, number > 1 ? `${exact(first)} to ${exact(last)}` : exact(first)),
+    h('td', {}, slotTime(first, timezone), number > 1 && ` to ${slotTime(last, timezone)}`),
     h('td', 'muted', reason));
   return h('table', {}, h('tbody', {}, stretches.map(row)));
 }

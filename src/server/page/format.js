@@ -3,8 +3,11 @@
 /** @type {[number, string][]} */
 const UNITS = [[86_400_000, 'd'], [3_600_000, 'h'], [60_000, 'm'], [1000, 's']];
 /** @type {Intl.DateTimeFormatOptions} */
-const STYLE = { dateStyle: 'medium', timeStyle: 'medium' };
-const LOCAL = new Intl.DateTimeFormat([], STYLE);
+const SLOT = {
+  weekday: 'short', month: 'short', day: 'numeric', hour: '2-digit', minute: '2-digit', hourCycle: 'h23',
+  timeZoneName: 'short',
+};
+const LOCAL = new Intl.DateTimeFormat([], { dateStyle: 'medium', timeStyle: 'medium' });
 
 /** @param {number} ms */
 export function duration(ms) {
@@ -26,21 +29,31 @@ export function relative(time) {
   const ahead = Date.parse(time) - Date.now();
   const unit = UNITS.find(([size]) => Math.abs(ahead) >= size);
   if (!unit) return 'now';
+  // "In 1d" would be said of a slot that is 47 hours away.
+  if (ahead >= 3_600_000) return `in ${duration(ahead)}`;
   const amount = `${Math.floor(Math.abs(ahead) / unit[0])}${unit[1]}`;
   return ahead > 0 ? `in ${amount}` : `${amount} ago`;
 }
 
+/** In the reader's zone. @param {string} time */
+export function exact(time) {
+  return LOCAL.format(new Date(time));
+}
+
 /**
- * In `timeZone` if the browser knows it, else in the reader's.
+ * Such as "Wed, Jan 6, 08:00 GMT+1": in `timeZone` if the browser knows it, else in the reader's.
  * @param {string} time
- * @param {string | null} [timeZone]
+ * @param {string | null} timeZone
  */
-export function exact(time, timeZone) {
+export function slotTime(time, timeZone) {
   const date = new Date(time);
+  const isFar = Math.abs(date.getTime() - Date.now()) > 180 * 86_400_000;
+  /** @type {Intl.DateTimeFormatOptions} */
+  const style = { ...SLOT, year: isFar ? 'numeric' : undefined, second: date.getSeconds() ? '2-digit' : undefined };
   try {
-    return timeZone ? date.toLocaleString([], { ...STYLE, timeZone }) : LOCAL.format(date);
+    return date.toLocaleString([], { ...style, timeZone: timeZone ?? undefined });
   } catch {
-    return LOCAL.format(date);
+    return date.toLocaleString([], style);
   }
 }
 

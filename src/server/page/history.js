@@ -4,6 +4,7 @@ import { get } from './api.js';
 import { h } from './dom.js';
 import { count, duration, elapsed, exact, words } from './format.js';
 import { badge, button, card, flowAddress } from './parts.js';
+import { recall, remember } from './place.js';
 
 /** @import { Run, Screen, View } from './api.js' */
 
@@ -26,12 +27,13 @@ export function runsView(screen) {
 export function history(flow, screen) {
   /** @type {{runs: Run[], older: number | null}} */
   let page;
-  /** Where each page after the first began. @type {(number | null)[]} */
-  let trail = [];
-  let status = '';
+  /** Where each page after the first began. */
+  let trail = recall('before').split('.').map(Number).filter(Boolean);
+  let status = STATUSES.find((known) => known === recall('status')) ?? '';
 
-  const turnTo = (/** @type {(number | null)[]} */ wanted) => {
+  const turnTo = (/** @type {number[]} */ wanted) => {
     trail = wanted;
+    remember({ status, before: trail.join('.') });
     return screen.reload();
   };
   const onchange = (/** @type {Event} */ event) => {
@@ -40,7 +42,7 @@ export function history(flow, screen) {
   };
   const filter = () => h('select', { 'aria-label': 'Status', onchange },
     h('option', { value: '' }, 'Any status'),
-    STATUSES.map((value) => h('option', { value }, words(value))));
+    STATUSES.map((value) => h('option', { value, selected: value === status }, words(value))));
 
   return {
     title: 'Runs',
@@ -52,7 +54,7 @@ export function history(flow, screen) {
       page.runs.length ? table(page.runs, !flow) : h('p', 'empty', 'No runs.'),
       (trail.length > 0 || page.older !== null) && h('footer', {},
         trail.length > 0 && button('Newer', () => turnTo(trail.slice(0, -1))),
-        page.older !== null && button('Older', () => turnTo([...trail, page.older])))),
+        page.older !== null && button('Older', () => turnTo([...new Set([...trail, page.older ?? 0])])))),
   };
 }
 

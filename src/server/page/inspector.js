@@ -13,6 +13,7 @@ import { badge, button, cause, facts, value } from './parts.js';
  * @property {number} attempt
  * @property {boolean} tolerated
  * @property {string} what
+ * @property {string | null} item
  * @property {string} started_at
  * @property {string | null} ended_at
  * @property {string | null} error
@@ -69,6 +70,7 @@ export function inspector(step, close) {
   const tools = h('div', 'actions', badge(step.status), button('Close', close, { style: 'quiet' }));
   return panel(step.id, tools,
     facts({
+      Item: step.item,
       Kind: step.kind,
       Started: exact(step.started_at),
       Took: (step.ended_at || step.status === 'running') && duration(elapsed(step)),

@@ -1,16 +1,20 @@
 // Choosing the screen by the address, and keeping it up to date.
 
-import { Refusal, keepToken } from './api.js';
+import { Refusal, takeToken } from './api.js';
+import { guardClicks, steadily } from './clicks.js';
 import { h, render } from './dom.js';
 import { flowView } from './flow.js';
 import { runsView } from './history.js';
 import { overview } from './overview.js';
 import { button, icon, messageOf } from './parts.js';
+import { address, enter } from './place.js';
 import { runView } from './run.js';
 
 /** @import { Screen, View } from './api.js' */
 
 const RETRY_AFTER = 3000;
+/** A server that is frozen still accepts connections, so only its silence tells. */
+const OFFLINE_AFTER = 4000;
 
 const top = /** @type {HTMLElement} */ (document.getElementById('top'));
 const main = /** @type {HTMLElement} */ (document.getElementById('view'));
@@ -32,10 +36,12 @@ function choose([section, name], screen) {
 function navigate() {
   visit?.abort();
   const { signal } = (visit = new AbortController());
-  const address = location.hash.split('/').slice(1).map(decode);
+  const [section, name] = address();
+  const scrolled = enter();
   /** @type {unknown} */
   let trouble;
   let hasLoaded = false;
+  let hasShown = false;
   let timer = 0;
   let loading = Promise.resolve();
 
@@ -44,39 +50,38 @@ function navigate() {
     const isOffline = Boolean(trouble) && !(trouble instanceof Refusal);
     const shows = hasLoaded && (!trouble || isOffline);
     document.title = `${view.title} · openclaw`;
-    render(top, bar(address[0], isOffline));
-    render(main, shows ? view.draw() : Boolean(trouble) && explain(trouble));
+    render(top, bar(section, isOffline));
+    steadily(() => {
+      render(main, shows ? view.draw() : Boolean(trouble) && explain(trouble));
+      if (shows && !hasShown) scrollTo(0, scrolled);
+    });
+    hasShown ||= shows;
   };
   const load = async () => {
     if (signal.aborted) return;
     let pause = RETRY_AFTER;
+    const watch = setTimeout(() => {
+      trouble = new Error('the page keeps trying');
+      redraw();
+    }, OFFLINE_AFTER);
     try {
       pause = await view.load();
       [trouble, hasLoaded] = [undefined, true];
     } catch (error) {
       trouble = error;
     }
+    clearTimeout(watch);
     clearTimeout(timer);
     timer = setTimeout(() => document.hidden || reload(), pause);
     redraw();
   };
   // One load at a time, so that an old answer never lands on a newer one.
   const reload = () => (loading = loading.then(load, load));
-  const view = choose(address, { redraw, reload });
+  const view = choose([section, name], { redraw, reload });
 
   document.addEventListener('visibilitychange', () => document.hidden || reload(), { signal });
   redraw();
-  scrollTo(0, 0);
   reload();
-}
-
-/** @param {string} part */
-function decode(part) {
-  try {
-    return decodeURIComponent(part);
-  } catch {
-    return part;
-  }
 }
 
 /**
@@ -116,7 +121,8 @@ function applyTheme() {
   document.documentElement.style.colorScheme = localStorage.getItem('theme') ?? '';
 }
 
-keepToken();
+takeToken();
+guardClicks();
 applyTheme();
 addEventListener('hashchange', navigate);
 navigate();

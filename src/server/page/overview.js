@@ -2,9 +2,10 @@
 
 import { get, post } from './api.js';
 import { h } from './dom.js';
-import { capital, count, duration, elapsed, exact, words } from './format.js';
+import { capital, count, duration, elapsed, exact, slotTime, words } from './format.js';
 import { runButton } from './launch.js';
-import { ago, badge, button, card, cause, facts, flowAddress, icon } from './parts.js';
+import { ago, badge, button, card, cause, facts, flowAddress, icon, problemBadge, slot } from './parts.js';
+import { recall, remember } from './place.js';
 
 /** @import { Listing, OpenStep, Run, Screen, View } from './api.js' */
 
@@ -22,12 +23,13 @@ import { ago, badge, button, card, cause, facts, flowAddress, icon } from './par
  * @property {number} running
  * @property {number} queued
  * @property {number} needing_a_person
- * @property {{at: string, flow: string} | null} next
+ * @property {{at: string, flow: string, timezone: string} | null} next
  */
 
 const FLOWS_AT_ONCE = 50;
 const CONCERNS_AT_FIRST = 6;
 const BARS = 20;
+const SEARCH_BOX = { type: 'search', placeholder: 'Search', 'aria-label': 'Search flows' };
 
 /**
  * @param {Screen} screen
@@ -36,15 +38,17 @@ const BARS = 20;
 export function overview(screen) {
   /** @type {Overview} */
   let data;
-  const search = { text: '', most: FLOWS_AT_ONCE };
+  const search = { text: recall('text'), most: Number(recall('most')) || FLOWS_AT_ONCE };
   let showsAll = false;
 
   const oninput = (/** @type {Event} */ event) => {
     search.text = /** @type {HTMLInputElement} */ (event.target).value;
+    remember({ text: search.text });
     screen.reload();
   };
   const moreFlows = () => {
     search.most += FLOWS_AT_ONCE;
+    remember({ most: String(search.most) });
     return screen.reload();
   };
   const allConcerns = () => {
@@ -72,16 +76,22 @@ export function overview(screen) {
         Running: [data.running, data.queued > 0 && h('small', {}, `${data.queued} queued`)],
         'Need a decision': data.needing_a_person,
         Flows: data.total.toLocaleString(),
-        'Next slot': data.next ? [ago(data.next.at), h('small', {}, data.next.flow)] : 'None',
+        'Next slot': data.next ? nextSlot(data.next) : 'None',
       })),
-      card('All flows', h('input', { type: 'search', placeholder: 'Search', 'aria-label': 'Search flows', oninput }),
+      card('All flows', h('input', { ...SEARCH_BOX, value: search.text, oninput }),
         data.flows.length ? table(data.flows) : h('p', 'empty', data.total ? 'No flow matches.' : EMPTY),
         data.found > data.flows.length && h('footer', {}, button('Show more flows', moreFlows))),
     ],
   };
 }
 
+const UNFINISHED = 'It stopped before its end.';
 const EMPTY = 'No flows yet. Save a .yaml file in this folder, and it appears here.';
+
+/** @param {{at: string, flow: string, timezone: string}} next */
+function nextSlot({ at, flow, timezone }) {
+  return [ago(at), h('small', 'below', `${flow} · ${slotTime(at, timezone)}`)];
+}
 
 /** @param {{title: string, detail: string}} problem */
 function problem({ title, detail }) {
@@ -103,9 +113,9 @@ function concern({ run, count: number, step, has_recovered }, screen) {
     h('div', {},
       h('a', { class: 'name', href: flowAddress(run.flow) }, run.flow),
       h('small', {}, ago(run.ended_at ?? run.started_at), notes.map((note) => note && ` · ${note}`)),
-      h('p', 'muted line', step ? `${step.step}: ${step.what}` : run.cause ?? 'It stopped before its end.')),
+      h('p', 'muted line', step ? `${step.item ?? step.step}: ${step.what}` : run.cause ?? UNFINISHED)),
     h('div', 'actions',
-      !needsDecision && button('Dismiss', dismiss, { style: 'quiet', name: `Dismiss ${run.flow}` }),
+      !needsDecision && button('Dismiss', dismiss, { style: 'quiet', name: `Dismiss ${run.flow}`, decides: true }),
       h('a', { class: 'button', href: `#/runs/${run.run}` }, needsDecision ? 'Review' : 'Open')));
 }
 
@@ -122,13 +132,20 @@ function row(flow) {
     h('td', {},
       h('a', { class: 'name', href: flowAddress(flow.flow) }, flow.flow),
       h('small', { class: 'line', title: flow.description }, flow.description)),
-    h('td', {}, starts(flow)),
+    h('td', {}, !flow.is_broken && starts(flow), flow.problem && problemOf(flow)),
     h('td', {}, bars(flow.recent)),
     h('td', {}, last
       ? h('a', { class: 'last', href: `#/runs/${last.run}` }, badge(last.status), h('small', {}, ago(last.started_at)))
       : h('small', {}, 'Never')),
-    h('td', {}, flow.next && ago(flow.next)),
-    h('td', {}, runButton(flow.flow)));
+    h('td', {}, flow.next && slot(flow.next, flow.timezone)),
+    h('td', {}, !flow.is_broken && runButton(flow.flow)));
+}
+
+/** @param {Listing} flow */
+function problemOf(flow) {
+  const [message, ...rest] = (flow.problem ?? '').replace(/^error: /, '').split('\n');
+  const place = rest.map((line) => /--> (?:.*\/)?(.*)/.exec(line)?.[1]).find(Boolean);
+  return h('div', { title: flow.problem }, problemBadge(flow), h('small', 'line', place && `${place}: `, message));
 }
 
 /** @param {Listing} flow */

@@ -1,7 +1,7 @@
 // The small pieces that every screen is made of.
 
 import { h, render, svg } from './dom.js';
-import { capital, exact, relative, words } from './format.js';
+import { capital, exact, relative, slotTime, words } from './format.js';
 
 /** @import { Child } from './dom.js' */
 
@@ -53,6 +53,20 @@ export function ago(time) {
   return h('time', { datetime: time, title: exact(time) }, relative(time));
 }
 
+/**
+ * A slot's day and time in its own zone, and how far off it is.
+ * @param {string} time
+ * @param {string | null} zone
+ */
+export function slot(time, zone) {
+  return [h('time', { class: 'slot', datetime: time, title: zone }, slotTime(time, zone)), h('small', {}, ago(time))];
+}
+
+/** Why a flow cannot start, as a badge. @param {{is_broken?: boolean}} flow */
+export function problemBadge({ is_broken }) {
+  return h('span', 'badge failed', icon('problem'), is_broken ? 'Broken' : 'Cannot start');
+}
+
 /** @param {string} flow */
 export function flowAddress(flow) {
   return `#/flows/${encodeURIComponent(flow)}`;
@@ -78,7 +92,7 @@ export function facts(values) {
  * A button that cannot be pressed again until `action` has ended, and that shows its failure.
  * @param {string} label
  * @param {() => unknown} action
- * @param {{style?: string, icon?: string, name?: string}} look
+ * @param {{style?: string, icon?: string, name?: string, decides?: boolean}} look See clicks.js for `decides`.
  */
 export function button(label, action, look = {}) {
   const onclick = async (/** @type {Event} */ event) => {
@@ -93,7 +107,7 @@ export function button(label, action, look = {}) {
     element.isBusy = false;
   };
   const attributes = { type: 'button', class: look.style, 'aria-label': look.name, 'data-key': label, onclick };
-  return h('button', attributes, look.icon && icon(look.icon), label);
+  return h('button', { ...attributes, 'data-decides': look.decides }, look.icon && icon(look.icon), label);
 }
 
 /** @param {unknown} error */
@@ -101,10 +115,14 @@ export function messageOf(error) {
   return capital(error instanceof Error ? error.message : String(error));
 }
 
-/** @param {string} message */
-function toast(message) {
+/**
+ * @param {string} message
+ * @param {boolean} [isGoodNews]
+ */
+export function toast(message, isGoodNews) {
+  const tone = isGoodNews ? 'succeeded' : 'failed';
   const place = /** @type {HTMLElement} */ (document.getElementById('toast'));
-  render(place, h('p', 'failed', icon('failed'), message));
+  render(place, h('p', tone, icon(tone), message));
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => render(place), 10_000);
 }

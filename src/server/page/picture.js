@@ -6,11 +6,12 @@ import { card, icon } from './parts.js';
 
 /** @import { Box, Line, Picture } from './api.js' */
 
+/** @typedef {{status: string, note: string, isSelected: boolean}} State */
+
 /**
  * What a run adds to the picture.
  * @typedef {object} Live
- * @property {(label: string) => {status: string, note: string}} stateOf
- * @property {string | null} selected
+ * @property {(label: string) => State} stateOf
  * @property {(label: string) => void} select
  */
 
@@ -40,7 +41,7 @@ export function graph({ width, height, boxes, lines }, live) {
 
 /**
  * @param {Box} box
- * @param {{status: string, note: string} | undefined} state
+ * @param {State | undefined} state
  * @param {Live | undefined} live
  */
 function step({ label, kind, marks, is_effect, x, y, width, height }, state, live) {
@@ -49,7 +50,7 @@ function step({ label, kind, marks, is_effect, x, y, width, height }, state, liv
     role: 'button',
     tabindex: 0,
     'aria-label': `${label}: ${words(state.status)}`,
-    'aria-pressed': String(live.selected?.split(/[/[]/)[0] === label),
+    'aria-pressed': String(state.isSelected),
     onclick: () => live.select(label),
     onkeydown: (/** @type {Event} */ event) => {
       if (event instanceof KeyboardEvent && event.key === 'Enter') live.select(label);

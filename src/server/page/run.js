@@ -1,15 +1,19 @@
 // One run, live: what it needs from a person, its graph, its timeline, and the step that is selected.
 
 import { get, post } from './api.js';
+import { decisions } from './decisions.js';
 import { h } from './dom.js';
 import { count, duration, elapsed, exact, words } from './format.js';
 import { inspector, loadStep, panel, part } from './inspector.js';
 import { runButton } from './launch.js';
-import { ago, badge, button, card, cause, facts, flowAddress } from './parts.js';
+import { ago, badge, button, cause, facts, flowAddress } from './parts.js';
 import { graph } from './picture.js';
-import { Steps, timeline } from './timeline.js';
+import { recall, remember } from './place.js';
+import { Steps } from './steps.js';
+import { timeline } from './timeline.js';
+import { troubleCard } from './trouble.js';
 
-/** @import { OpenStep, Picture, Run, Screen, View } from './api.js' */
+/** @import { ItemsLeft, OpenStep, Picture, Run, Screen, View } from './api.js' */
 
 /**
  * @typedef {object} Details
@@ -21,6 +25,8 @@ import { Steps, timeline } from './timeline.js';
  * @property {OpenStep[]} open
  * @property {number} open_count
  * @property {boolean} is_served
+ * @property {boolean} is_listed
+ * @property {ItemsLeft} items
  * @property {Picture | null} picture
  */
 
@@ -29,12 +35,6 @@ import { Steps, timeline } from './timeline.js';
 
 /** @type {Record<string, string>} */
 const ORIGINS = { manual: 'in a terminal', page: 'on this page', cron: 'on schedule', telegram: 'from Telegram' };
-const IN_DOUBT = 'This was sent, and its outcome is not known. Check the other side, and the run goes on from there.';
-/** The label, the decision and the style of each answer. @type {Record<string, string[][]>} */
-const ANSWERS = {
-  waiting: [['Reject', 'reject'], ['Approve', 'approve', 'primary']],
-  in_doubt: [['It happened', 'done'], ['It did not: try again', 'not_done']],
-};
 
 /**
  * @param {string} id
@@ -44,14 +44,15 @@ const ANSWERS = {
 export function runView(id, screen) {
   const path = `runs/${encodeURIComponent(id)}`;
   const steps = new Steps();
+  const trouble = troubleCard();
   /** @type {WholeRun} */
   let run;
   /** @type {import('./inspector.js').Detail | null} */
   let detail = null;
   /** @type {string | null} */
-  let selected = null;
+  let selected = recall('step') || null;
   /** Until the reader chooses, the step that stopped the run is selected. */
-  let hasChosen = false;
+  let hasChosen = selected !== null;
   let since = 0;
 
   const loadChanges = async () => {
@@ -59,8 +60,10 @@ export function runView(id, screen) {
     const hasTurned = !run || changes.status !== run.status || changes.ended_at !== run.ended_at;
     // A step that was running reads as interrupted or in doubt once its run has died, with no change of its own.
     if (hasTurned && since) changes = await get(`${path}/changes`);
-    if (hasTurned || (changes.steps.length && run.open_count)) run = await get(path);
+    // An answer that is given in another run closes this one's step with no change to show for it.
+    if (hasTurned || run.open_count) run = await get(path);
     steps.update(changes.steps);
+    if (!since && selected) steps.reveal(selected);
     since = changes.since;
     return hasTurned || changes.steps.some((/** @type {string[]} */ [changed]) => changed === selected);
   };
@@ -71,13 +74,22 @@ export function runView(id, screen) {
   };
   const select = async (/** @type {string | null} */ step) => {
     [selected, hasChosen] = [step, true];
+    remember({ step: step ?? '' });
     steps.reveal(step ?? '');
     await screen.reload();
-    if (step && matchMedia('(max-width: 960px)').matches) document.querySelector('.inspector')?.scrollIntoView();
+    if (step) document.querySelector('.inspector')?.scrollIntoView({ block: 'nearest' });
   };
   /** @type {Act} */
   const act = (action, body) => () => post(`${path}/${action}`, body).then(() => {}).finally(screen.reload);
-  const stateOf = (/** @type {string} */ label) => steps.byPath.get(label) ?? { status: 'not_run', note: '' };
+  /** @type {import('./decisions.js').Decide} */
+  const decide = (decision, open, output) =>
+    act('decide', { decision, attempts: open.map((step) => step.attempt), output })();
+  const stateOf = (/** @type {string} */ label) => {
+    const step = steps.ofBox(label);
+    const isSelected = [`${step?.path}/`, `${step?.path}[`].some((start) => `${selected}/`.startsWith(start));
+    return { status: step?.status ?? 'not_run', note: step?.note ?? '', isSelected };
+  };
+  const selectBox = (/** @type {string} */ label) => select(steps.ofBox(label)?.path ?? label);
 
   return {
     title: `Run ${id}`,
@@ -91,9 +103,10 @@ export function runView(id, screen) {
       const hands = { selected, select, redraw: screen.redraw };
       return [
         heading(run, act),
-        decisions(run, act),
-        run.error && !run.open_count && h('div', run.status, cause(run.error)),
-        run.picture && graph(run.picture, { ...hands, stateOf }),
+        decisions(run, decide),
+        run.error && (!run.open_count || run.status === 'failed') && h('div', run.status, cause(run.error)),
+        trouble(steps, hands),
+        run.picture && graph(run.picture, { stateOf, select: selectBox }),
         h('div', 'split', timeline(steps, hands), detail ? inspector(detail, () => select(null)) : summary(run)),
       ];
     },
@@ -111,40 +124,19 @@ function heading(run, act) {
   return h('div', 'heading',
     h('div', {},
       h('h1', {},
-        run.is_served ? h('a', { href: flowAddress(run.flow) }, run.flow) : run.flow,
+        run.is_listed ? h('a', { href: flowAddress(run.flow) }, run.flow) : run.flow,
         h('span', 'id', run.run),
         badge(run.status)),
       h('p', 'muted', 'Started ', ago(run.started_at), ` ${ORIGINS[run.trigger] ?? `by ${run.trigger}`}`,
         ` · ${duration(elapsed(run))}`,
-        run.tolerated > 0 && ` · ${count(run.tolerated, 'failure')} let pass`)),
+        run.tolerated > 0 && ` · ${count(run.tolerated, 'failure')} let pass`,
+        run.items.unfinished ? ` · ${count(run.items.unfinished, 'item')} left for the next run` : null,
+        run.items.parked ? ` · ${count(run.items.parked, 'item')} parked` : null)),
     h('div', 'actions',
-      !isOver && button('Cancel', cancel),
-      canResume && button('Resume', act('resume'), { style: run.open_count ? '' : 'primary', icon: 'play' }),
+      !isOver && button('Cancel', cancel, { decides: true }),
+      canResume
+        && button('Resume', act('resume'), { style: run.open_count ? '' : 'primary', icon: 'play', decides: true }),
       isOver && run.is_served && runButton(run.flow)));
-}
-
-/**
- * @param {WholeRun} run
- * @param {Act} act
- */
-function decisions({ open, open_count, status }, act) {
-  const answerable = open.filter((step) => status !== 'cancelled' || step.status === 'in_doubt');
-  const row = (/** @type {OpenStep} */ step) => h('div', { class: `concern ${step.status}`, 'data-key': step.step },
-    badge(step.status),
-    h('div', {},
-      h('strong', {}, step.step),
-      h('small', {}, ago(step.since)),
-      h('p', 'question', step.what),
-      step.status === 'in_doubt' && h('p', 'muted', IN_DOUBT)),
-    h('div', 'actions', ANSWERS[step.status].map(([label, decision, style]) =>
-      button(label, act('decide', { decision, step: step.step }), { style }))));
-  const forAll = (/** @type {string[]} */ [label, decision]) => button(`${label} (all)`, () =>
-    confirm(`Answer "${label}" for every such step of this run?`) && act('decide', { decision, all: true })());
-  return answerable.length > 0 && card('Needs your decision',
-    open_count > 1 && h('div', 'actions',
-      h('small', {}, count(open_count, 'step')),
-      ANSWERS[answerable[0].status].map(forAll)),
-    h('div', 'scrolls', answerable.map(row)));
 }
 
 /** @param {WholeRun} run */

@@ -3,105 +3,15 @@
 import { h } from './dom.js';
 import { duration, words } from './format.js';
 import { button, card, icon } from './parts.js';
+import { ROWS_AT_ONCE } from './steps.js';
 
-/** @typedef {[path: string, kind: string, status: string, start: number, end: number | null, what: string]} Change */
+/** @import { Step, Steps } from './steps.js' */
+
 /** @typedef {{selected: string | null, select: (path: string) => void, redraw: () => void}} Hands */
 /** @typedef {{start: number, end: number}} Axis */
 
-const ROWS_AT_ONCE = 50;
 /** A branch with no more steps than this is open from the start. */
 const FEW = 8;
-const TROUBLED = ['in_doubt', 'failed', 'waiting', 'interrupted', 'rejected'];
-
-export class Step {
-  kind = '';
-  /** Empty for one that is known only from the steps inside it. */
-  recorded = '';
-  summary = '';
-  start = Infinity;
-  /** @type {number | null} */
-  end = null;
-  /** @type {Step[]} */
-  children = [];
-  /** @type {boolean | undefined} */
-  isOpen;
-  shown = ROWS_AT_ONCE;
-  onlyTroubled = false;
-
-  /**
-   * @param {string} path
-   * @param {Step | null} parent
-   */
-  constructor(path, parent) {
-    /** @type {string} */
-    this.path = path;
-    this.parent = parent;
-    this.name = path.slice(parent?.path.length).replace(/^\//, '');
-    this.index = this.name.startsWith('[') ? parseInt(this.name.slice(1)) : null;
-  }
-
-  /** @returns {string} */
-  get status() {
-    const inside = (/** @type {string} */ status) => this.children.some((child) => child.status === status);
-    return this.recorded || (['running', ...TROUBLED].find(inside) ?? 'succeeded');
-  }
-
-  /** When it ended, unless it is running. @returns {number} */
-  get until() {
-    if (this.status === 'running') return Date.now();
-    return this.end ?? this.children.reduce((latest, child) => Math.max(latest, child.until), this.start);
-  }
-
-  /** Such as "9/10" for a loop, else how long it took. */
-  get note() {
-    const items = this.children.filter((child) => child.index !== null);
-    if (!items.length) return this.status === 'skipped' ? 'skipped' : duration(this.until - this.start);
-    const done = items.filter((item) => ['succeeded', 'skipped'].includes(item.status)).length;
-    return this.status === 'running' ? `${done} done` : `${done}/${items.length}`;
-  }
-}
-
-export class Steps {
-  root = new Step('', null);
-  byPath = new Map([['', this.root]]);
-
-  /** @param {Change[]} changes */
-  update(changes) {
-    const touched = new Set();
-    for (const [path, kind, recorded, start, end, summary] of changes) {
-      const step = Object.assign(this.#find(path), { kind, recorded, start, end, summary });
-      for (let outer = step.parent; outer; outer = outer.parent) {
-        if (!outer.recorded) outer.start = Math.min(outer.start, start);
-        touched.add(outer.children);
-      }
-    }
-    const inOrder = (/** @type {Step} */ a, /** @type {Step} */ b) => (a.index ?? a.start) - (b.index ?? b.start);
-    touched.forEach((children) => children.sort(inOrder));
-  }
-
-  /** Opens the branches that lead to a step. @param {string} path */
-  reveal(path) {
-    for (let step = this.byPath.get(path); step?.parent; step = step.parent) {
-      const { parent } = step;
-      parent.isOpen = true;
-      parent.onlyTroubled ||= parent.children.indexOf(step) >= parent.shown && TROUBLED.includes(step.status);
-    }
-  }
-
-  /**
-   * @param {string} path
-   * @returns {Step}
-   */
-  #find(path) {
-    let step = this.byPath.get(path);
-    if (!step) {
-      const parent = this.#find(path.slice(0, Math.max(0, path.lastIndexOf(/\[\d+\]$/.test(path) ? '[' : '/'))));
-      parent.children.push(step = new Step(path, parent));
-      this.byPath.set(path, step);
-    }
-    return step;
-  }
-}
 
 /**
  * @param {Steps} steps
@@ -126,10 +36,11 @@ export function timeline({ root }, hands) {
  * @returns {Element[]}
  */
 function branch(parent, depth, axis, hands) {
-  const troubled = parent.children.filter((step) => TROUBLED.includes(step.status));
+  const troubled = parent.children.filter((step) => step.holdsTrouble);
   const listed = parent.onlyTroubled && troubled.length ? troubled : parent.children;
   const rows = listed.slice(0, parent.shown).flatMap((step) => {
-    const isOpen = step.isOpen ?? (depth === 0 && step.children.length <= FEW);
+    if (step.passes) return branch(step, depth, axis, hands);
+    const isOpen = step.isOpen ?? ((depth === 0 || Boolean(parent.parent?.passes)) && step.children.length <= FEW);
     return [row(step, isOpen, depth, axis, hands), ...(isOpen ? branch(step, depth + 1, axis, hands) : [])];
   });
   if (parent.children.length <= ROWS_AT_ONCE) return rows;
@@ -153,6 +64,9 @@ function branch(parent, depth, axis, hands) {
  */
 function row(step, isOpen, depth, axis, hands) {
   const { path, status, start, until } = step;
+  const name = step.parent?.passes ?? (step.index === null ? step.name : step.item?.split(' › ').at(-1) ?? step.name);
+  const summary = step.tally ?? (step.summary || step.kind);
+  const state = status === 'succeeded' && step.holdsTrouble ? 'problem' : status;
   const share = (/** @type {number} */ ms) => `${(100 * ms) / (axis.end - axis.start)}%`;
   const toggle = (/** @type {Event} */ event) => {
     event.stopPropagation();
@@ -160,13 +74,13 @@ function row(step, isOpen, depth, axis, hands) {
     hands.redraw();
   };
   const fold = { class: 'fold', 'aria-expanded': String(isOpen), 'aria-label': `Steps in ${path}`, onclick: toggle };
-  const attributes = { class: `row ${status}`, 'aria-current': path === hands.selected && 'true', 'data-key': path };
+  const attributes = { class: `row ${state}`, 'aria-current': path === hands.selected && 'true', 'data-key': path };
   return h('div', { ...attributes, onclick: () => hands.select(path) },
     h('div', { class: 'who', style: `--depth: ${depth}` },
       step.children.length ? h('button', fold, icon('chevron')) : h('span', 'fold'),
-      h('span', { class: 'state', title: words(status) }, icon(status)),
-      h('button', { class: 'pick', 'aria-label': `Step ${path}` }, step.name),
-      h('small', { class: 'line', title: step.summary }, step.summary || step.kind)),
+      h('span', { class: 'state', title: state === status ? words(status) : 'A failure was let pass' }, icon(state)),
+      h('button', { class: 'pick', 'aria-label': `Step ${path}`, title: path }, name),
+      h('small', { class: 'line', title: summary }, summary)),
     h('div', 'track', h('span', { style: `left: ${share(start - axis.start)}; width: ${share(until - start)}` })),
     h('small', 'took', status === 'skipped' ? '' : duration(until - start)));
 }

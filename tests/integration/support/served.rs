@@ -39,8 +39,8 @@ impl Project {
     pub fn invent_runs(&self, runs: u32, flows: u32) {
         self.runs();
         let sql = "WITH RECURSIVE counter (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counter WHERE n < ?1) \
-                   INSERT INTO runs (id, flow, file, status, remembers, trigger, started_at, ended_at, given) \
-                   SELECT printf('r%09d', n), 'flow-' || (n % ?2), '', iif(n % 97, 'succeeded', 'failed'), FALSE, 'cron', \
+                   INSERT INTO runs (id, flow, file, status, trigger, started_at, ended_at, given) \
+                   SELECT printf('r%09d', n), 'flow-' || (n % ?2), '', iif(n % 97, 'succeeded', 'failed'), 'cron', \
                    (unixepoch() - ?1 + n) * 1000, (unixepoch() - ?1 + n) * 1000 + n % 900, '{\"inputs\": {}, \"trigger\": {}}' \
                    FROM counter";
         rusqlite::Connection::open(self.path("state/flow/store.db")).unwrap().execute(sql, [runs, flows]).unwrap();
@@ -74,6 +74,21 @@ impl Served {
     pub fn post(&self, path: &str, body: Json) -> Reply {
         let headers = [("Authorization", &*format!("Bearer {}", self.token)), ("Content-Type", "application/json")];
         self.send("POST", path, &headers, body.to_string())
+    }
+
+    /// Starts a flow as the page does, and gives the run's id.
+    #[track_caller]
+    pub fn start(&self, flow: &str) -> String {
+        let started = self.post(&format!("/api/flows/{flow}/runs"), serde_json::json!({})).is(200).json();
+        started["run"].as_str().unwrap().to_owned()
+    }
+
+    /// The run as the page gets it, once it has stopped.
+    #[track_caller]
+    pub fn ended(&self, run: &str) -> Json {
+        let path = format!("/api/runs/{run}");
+        eventually("the run has stopped", || self.get(&path).is(200).json()["status"] != "running");
+        self.get(&path).json()
     }
 
     #[track_caller]

@@ -1,5 +1,10 @@
 //! The page in real Chromium, driven by our own `browser` step.
 
+mod decisions;
+mod finding;
+mod form;
+mod staying;
+
 use serde_json::{Value as Json, json};
 
 use crate::support::{Project, Served, Site};
@@ -7,10 +12,27 @@ use crate::support::{Project, Served, Site};
 /// Runs browser `steps` on the page, and gives their outputs. `PAGE` stands for its address without the token.
 #[track_caller]
 fn visit(server: &Served, steps: &str) -> Json {
+    visit_from(Project::new(), server, steps)
+}
+
+/// As [`visit`], with the settings of `reader`.
+#[track_caller]
+fn visit_from(reader: Project, server: &Served, steps: &str) -> Json {
     let steps = steps.replace("PAGE", &format!("http://127.0.0.1:{}/", server.port)).replace("LINK", &server.link);
     let steps: String = steps.lines().map(|line| format!("        {}\n", line.trim_start())).collect();
     let flow = format!("steps:\n  - id: page\n    retry: 0\n    browser:\n      commit: false\n      steps:\n{steps}");
-    Project::with_flow(&(flow + "outputs: { page: '{{ steps.page }}' }")).outputs()["page"].take()
+    reader.write("flow.yaml", flow + "outputs: { page: '{{ steps.page }}' }");
+    reader.outputs()["page"].take()
+}
+
+/// A step that gives the text of each element that `css` selects.
+fn texts(id: &str, css: &str) -> String {
+    format!(r#"- {{ id: {id}, evaluate: "[...document.querySelectorAll('{css}')].map(it => it.innerText)" }}"#)
+}
+
+/// A step that changes a file of the served project.
+fn rewrite(project: &Project, file: &str, content: &str) -> String {
+    format!("- {}", json!({"exec": ["sh", "-c", r#"printf %s "$1" > "$2""#, "sh", content, project.path(file)]}))
 }
 
 #[test]
@@ -69,9 +91,7 @@ fn runs_are_resolved_resumed_and_cancelled() {
     project.write("fails.yaml", "steps: [{id: check, assert: {that: 'false', message: Not yet}}]");
     project.write("slow.yaml", "steps: [{sleep: 1h}]");
     let server = project.serve(&[]);
-    let [doubt, fails, slow] = ["doubt", "fails", "slow"].map(|flow| {
-        server.post(&format!("/api/flows/{flow}/runs"), json!({})).json()["run"].as_str().unwrap().to_owned()
-    });
+    let [doubt, fails, slow] = ["doubt", "fails", "slow"].map(|flow| server.start(flow));
     server.wait_for_log("Not yet");
     project.write("fails.yaml", "steps: [{id: check, assert: 'true'}]");
     let steps = r#"- open: LINK#/runs/DOUBT
@@ -87,7 +107,7 @@ fn runs_are_resolved_resumed_and_cancelled() {
         - click: Cancel
         - wait: { css: h1 .cancelled }"#;
     visit(&server, &steps.replace("DOUBT", &doubt).replace("SLOW", &slow));
-    let status = |run: &str| server.get(&format!("/api/runs/{run}")).json()["status"].take();
+    let status = |run: &str| server.ended(run)["status"].take();
     assert_eq!([status(&doubt), status(&fails), status(&slow)], ["succeeded", "succeeded", "cancelled"]);
     assert_eq!(site.posts().len(), 1);
 }
