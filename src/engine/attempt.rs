@@ -86,6 +86,8 @@ impl Attempt {
         if let Some(stand_in) = &self.execution.stand_in {
             let secrets = &self.execution.secrets;
             let json = output.as_ref().map(Output::json);
+            // Sealing the output would learn of its tokens too late for this.
+            json.iter().for_each(|output| secrets.hide_tokens(&output.to_string()));
             json.iter().filter(|_| self.task.frame.secret).for_each(|output| secrets.hide_within(output));
             let shown = json.map(|output| outputs::displayed(&output, secrets, usize::MAX));
             stand_in.witness(&Cue(&self.task), shown.map_err(|failure| secrets.mask_failure(failure.clone())));

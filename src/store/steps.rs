@@ -52,6 +52,9 @@ pub struct StepView {
     pub elements: Option<usize>,
     #[serde(skip)]
     pub effect: Effect,
+    /// It was in doubt or waiting, and another run has settled that.
+    #[serde(skip)]
+    pub is_withdrawn: bool,
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
     pub error: Option<Failure>,
@@ -337,6 +340,7 @@ fn view(row: &Row<'_>, run: &Run) -> rusqlite::Result<StepView> {
     };
     Ok(StepView {
         change: row.get(0)?,
+        is_withdrawn: record.status == StepStatus::Interrupted && record.error.is_none(),
         path: record.path,
         kind: record.kind.into_owned(),
         status,

@@ -75,6 +75,15 @@ fn a_recording_passes_offline_holds_no_secret_and_catches_a_change() {
 }
 
 #[test]
+fn a_recording_holds_no_token_of_a_reply() {
+    let project = Project::with_flow("steps: [{id: login, read: reply.json}]");
+    project.write("reply.json", r#"{"access_token": "walnut-0123456789", "user": "kim"}"#);
+    run_with(&project, "--record").exits(0);
+    let recording = project.read("flow.test.yaml");
+    assert!(recording.contains("kim") && !recording.contains("walnut"), "{recording}");
+}
+
+#[test]
 fn a_test_says_what_it_lacks_and_what_it_got_wrong() {
     let project = Project::with_flow(
         "steps:\n  - {id: page, on_error: continue, fetch: 'https://a.test/'}\n  - {id: hits, search: a}\noutputs: {n: '{{ steps.hits.results | length }}'}",

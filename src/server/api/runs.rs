@@ -111,14 +111,16 @@ pub async fn changes(app: State, Path(id): Path<String>, Query(Since { since }):
             let summary = step.error.as_ref().map_or(&step.what, |error| &error.message);
             let summary: String = summary.chars().take_while(|c| *c != '\n').take(LONGEST_SUMMARY).collect();
             let (start, end) = (step.started_at.as_millisecond(), step.ended_at.map(|end| end.as_millisecond()));
-            let StepView { path, kind, status, item, elements, tolerated, .. } = step;
+            let StepView { path, kind, item, elements, tolerated, .. } = step;
+            let status = if step.is_withdrawn { "settled_elsewhere" } else { step.status.name() };
             let sends = step.effect == Effect::Irreversible;
             json!([path, kind, status, start, end, summary, item, elements, sends, tolerated])
         };
         let mut changes = json!({
             "status": run.status, "ended_at": run.ended_at, "since": steps.last().map_or(since, |step| step.change),
         });
-        changes["steps"] = steps.iter().filter(|step| !step.path.ends_with('/')).map(row).collect();
+        let is_shown = |step: &&StepView| !step.path.ends_with('/') || step.effect == Effect::Irreversible;
+        changes["steps"] = steps.iter().filter(is_shown).map(row).collect();
         Ok(changes)
     })
     .await
@@ -128,7 +130,7 @@ pub async fn step(app: State, Path(id): Path<String>, Query(wanted): Query<Wante
     show(&app, move |service| {
         let step = find_step(service, &id, &wanted.path)?;
         let mut log = service.store.logs(find_run(service, &id)?.seq, 0)?;
-        log.retain(|line| line.step.trim_end_matches('/') == step.path);
+        log.retain(|line| line.step.trim_end_matches('/') == wanted.path);
         let mut whole = json!(step);
         whole["error"] = json!(step.error.as_ref().map(|error| match error.fault {
             Fault::Waiting => error.message.clone(),
@@ -156,7 +158,12 @@ pub async fn image(app: State, Path(id): Path<String>, Query(wanted): Query<Want
 }
 
 fn find_step(service: &Service, run: &str, path: &str) -> Answer<StepView> {
-    let step = service.store.step(&find_run(service, run)?, path)?;
+    let run = find_run(service, run)?;
+    // After a kill, a step may be on record only by the nameless child that sent for it.
+    let step = service
+        .store
+        .step(&run, path)?
+        .map_or_else(|| service.store.step(&run, &format!("{path}/")), |step| Ok(Some(step)))?;
     step.ok_or_else(|| Refusal::not_found(Failure::usage(format!("the step `{path}` has not run"))))
 }
 

@@ -96,7 +96,8 @@ export function runView(id, screen) {
     async load() {
       const isStale = await loadChanges();
       if (!hasChosen && selected !== run.failed_step) steps.reveal((selected = run.failed_step) ?? '');
-      if (isStale || detail?.id !== selected || detail?.status === 'running') await loadDetail();
+      const shown = detail?.id.replace(/\/$/, '');
+      if (isStale || shown !== selected || detail?.status === 'running') await loadDetail();
       return run.status === 'running' ? 500 : 2000;
     },
     draw() {

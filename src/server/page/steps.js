@@ -15,8 +15,8 @@ const PASSES = { earlier: 'Items of earlier runs', more: 'Other items' };
 const ASIDES = ['verify', 'on_failure'];
 /** In the order in which a loop lists them. */
 const OUTCOMES = [
-  'sent', 'done', 'by fallback', 'with a failure', 'partly sent', 'failed', 'in doubt', 'waiting', 'rejected',
-  'running', 'skipped',
+  'sent', 'done', 'by fallback', 'with a failure', 'interrupted after sending', 'failed', 'in doubt', 'waiting',
+  'settled in another run', 'rejected', 'running', 'skipped',
 ];
 
 export class Step {
@@ -37,6 +37,8 @@ export class Step {
   tolerated = false;
   /** It, or a step inside it, went wrong or needs a person. */
   holdsTrouble = false;
+  /** The status of the nameless child that sends for it, as for a message of one part. */
+  sending = '';
   /** @type {Step[]} */
   children = [];
   /** @type {boolean | undefined} */
@@ -60,6 +62,11 @@ export class Step {
   get status() {
     const inside = (/** @type {string} */ status) => this.children.some((child) => child.status === status);
     return this.recorded || (['running', ...TROUBLED].find(inside) ?? 'succeeded');
+  }
+
+  /** The icon and the tone to draw it in. */
+  get look() {
+    return this.status === 'succeeded' && this.holdsTrouble ? 'problem' : this.status;
   }
 
   /** When it ended, unless it is running. @returns {number} */
@@ -107,7 +114,8 @@ export class Step {
     const { status } = this;
     const hasSent = this.#holds((step) => step.sends && step.status === 'succeeded');
     if (this.#holds((step) => step.sends && step.status === 'in_doubt')) return 'in doubt';
-    if (['interrupted', 'in_doubt'].includes(status)) return hasSent ? 'partly sent' : '';
+    if (this.#holds((step) => step.status === 'settled_elsewhere')) return 'settled in another run';
+    if (['interrupted', 'in_doubt'].includes(status)) return hasSent ? 'interrupted after sending' : '';
     if (status !== 'succeeded') return status;
     if (this.#holds((step) => step.name === 'fallback' && step.status === 'succeeded')) return 'by fallback';
     if (this.holdsTrouble) return 'with a failure';
@@ -133,8 +141,15 @@ export class Steps {
     /** @type {Set<Step>} */
     const touched = new Set();
     for (const [path, kind, recorded, start, end, summary, item, elements, sends, tolerated] of changes) {
-      const step = this.#find(path);
-      touched.add(Object.assign(step, { kind, recorded, start, end, summary, item, elements, sends, tolerated }));
+      const isNameless = path.endsWith('/');
+      const step = this.#find(isNameless ? path.slice(0, -1) : path);
+      if (isNameless) step.sending = recorded;
+      if (!isNameless || !step.recorded) {
+        Object.assign(step, { kind, recorded, start, end, summary, item, elements, sends, tolerated });
+      }
+      step.sends ||= step.sending !== '';
+      if (step.sending && [step.sending, step.recorded].includes('in_doubt')) step.recorded = step.sending;
+      touched.add(step);
       for (let outer = step.parent; outer; outer = outer.parent) {
         if (!outer.recorded) outer.start = Math.min(outer.start, start);
         touched.add(outer);

@@ -63,10 +63,9 @@ function branch(parent, depth, axis, hands) {
  * @param {Hands} hands
  */
 function row(step, isOpen, depth, axis, hands) {
-  const { path, status, start, until } = step;
+  const { path, status, look, start, until } = step;
   const name = step.parent?.passes ?? (step.index === null ? step.name : step.item?.split(' › ').at(-1) ?? step.name);
   const summary = step.tally ?? (step.summary || step.kind);
-  const state = status === 'succeeded' && step.holdsTrouble ? 'problem' : status;
   const share = (/** @type {number} */ ms) => `${(100 * ms) / (axis.end - axis.start)}%`;
   const toggle = (/** @type {Event} */ event) => {
     event.stopPropagation();
@@ -74,11 +73,11 @@ function row(step, isOpen, depth, axis, hands) {
     hands.redraw();
   };
   const fold = { class: 'fold', 'aria-expanded': String(isOpen), 'aria-label': `Steps in ${path}`, onclick: toggle };
-  const attributes = { class: `row ${state}`, 'aria-current': path === hands.selected && 'true', 'data-key': path };
+  const attributes = { class: `row ${look}`, 'aria-current': path === hands.selected && 'true', 'data-key': path };
   return h('div', { ...attributes, onclick: () => hands.select(path) },
     h('div', { class: 'who', style: `--depth: ${depth}` },
       step.children.length ? h('button', fold, icon('chevron')) : h('span', 'fold'),
-      h('span', { class: 'state', title: state === status ? words(status) : 'A failure was let pass' }, icon(state)),
+      h('span', { class: 'state', title: look === status ? words(status) : 'A failure was let pass' }, icon(look)),
       h('button', { class: 'pick', 'aria-label': `Step ${path}`, title: path }, name),
       h('small', { class: 'line', title: summary }, summary)),
     h('div', 'track', h('span', { style: `left: ${share(start - axis.start)}; width: ${share(until - start)}` })),

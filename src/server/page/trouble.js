@@ -18,8 +18,8 @@ export function troubleCard() {
   return ({ root }, { select, redraw }) => {
     const causes = root.causes.filter((step) => step.item !== null || step.tolerated);
     const row = (/** @type {Step} */ step, /** @type {string} */ text) =>
-      h('div', { class: `finding ${step.status}`, 'data-key': step.path, onclick: () => select(step.path) },
-        h('span', { class: 'state', title: words(step.status) }, icon(step.status)),
+      h('div', { class: `finding ${step.look}`, 'data-key': step.path, onclick: () => select(step.path) },
+        h('span', { class: 'state', title: words(step.status) }, icon(step.look)),
         h('button', 'pick line', step.item ?? step.path),
         h('small', {}, step.item && `${step.path} · `, text));
     const more = () => {

@@ -149,6 +149,6 @@ fn a_cancelled_loop_says_what_was_sent_and_offers_no_retry() {
     );
     let seen = visit(&server, &steps);
     assert_eq!(seen["answers"], json!(["It happened", "It did not"]));
-    assert_eq!(seen["tally"], json!(["5 sent, 1 partly sent, 14 not sent"]));
+    assert_eq!(seen["tally"], json!(["5 sent, 1 interrupted after sending, 14 not sent"]));
     assert_eq!(blog.posts().len(), 6);
 }

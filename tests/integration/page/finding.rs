@@ -109,3 +109,37 @@ fn a_flow_that_cannot_run_stays_in_the_list_with_its_line_and_history() {
         }
     }
 }
+
+#[test]
+fn a_doubt_that_another_run_has_settled_does_not_read_as_not_sent() {
+    let blog = Blog::start();
+    blog.treat_only("a", Treatment::StoreAndHangUp);
+    let project = blog.project(
+        "steps:
+  - { id: fresh, dedupe: { items: [b, a] } }
+  - { id: post, for_each: steps.fresh, http: { url: BLOG/posts, method: POST, body: '{{ item }}' } }",
+    );
+    let first = project.run().exits(3).json()["run"].as_str().unwrap().to_owned();
+    project.run().exits(3);
+    project.on_last_run("resolve", &["--done"]).exits(0);
+    let steps = format!(
+        "- open: LINK#/runs/{first}\n- wait: {{ text: Timeline }}\n{}",
+        texts("tally", ".row[data-key=post] .line")
+    );
+    assert_eq!(visit(&project.serve(&[]), &steps)["tally"], json!(["1 sent, 1 settled in another run"]));
+}
+
+#[test]
+fn messages_are_counted_as_sent_and_in_doubt() {
+    let blog = Blog::start();
+    blog.treat(|post| if post.contains("Second") { Treatment::StoreAndHangUp } else { Treatment::Store });
+    let project = blog.project(
+        "steps: [{id: tell, for_each: [First, Second], notify: {via: slack, url: BLOG/posts, text: '{{ item }}'}}]",
+    );
+    let run = project.run().exits(3).says("for: Second").json()["run"].as_str().unwrap().to_owned();
+    let steps = format!(
+        "- open: LINK#/runs/{run}\n- wait: {{ text: '1 sent, 1 in doubt' }}\n{}",
+        texts("findings", ".finding .pick")
+    );
+    assert_eq!(visit(&project.serve(&[]), &steps)["findings"], json!(["tell", "Second"]));
+}
