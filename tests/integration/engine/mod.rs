@@ -3,6 +3,7 @@
 mod control;
 mod effects;
 mod fallbacks;
+mod generated;
 mod items;
 mod memory;
 mod once;

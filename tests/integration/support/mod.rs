@@ -6,6 +6,7 @@ pub mod campaign;
 pub mod cluster;
 pub mod model;
 mod project;
+pub mod scenario;
 mod served;
 mod site;
 
@@ -29,8 +30,13 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 /// A loopback port on which nothing listens. It stays bound, so no other test is given it, and only a server
 /// that asks for it by number can have it.
 pub fn reserved_port() -> u16 {
+    Box::leak(Box::new(reserve_port())).local_addr().unwrap().port()
+}
+
+/// As [`reserved_port`], for as long as the socket is kept.
+fn reserve_port() -> tokio::net::TcpSocket {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.set_reuseaddr(true).unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    Box::leak(Box::new(socket)).local_addr().unwrap().port()
+    socket
 }

@@ -207,6 +207,10 @@ impl Running {
         Output { code: None, stdout: text(&self.stdout), stderr: text(&self.stderr) }
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub fn wait(mut self) -> Output {
         let code = self.child.wait().unwrap().code();
         Output { code, ..self.printed() }

@@ -57,6 +57,10 @@ pub struct Site {
 
 impl Site {
     pub fn serve(router: Router) -> Self {
+        Self::serve_on(0, router)
+    }
+
+    pub fn serve_on(port: u16, router: Router) -> Self {
         let received = Arc::new(Mutex::new(Vec::new()));
         let log = received.clone();
         let router = router.layer(from_fn(move |request, next: Next| {
@@ -67,7 +71,7 @@ impl Site {
                 next.run(request).await
             }
         }));
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let listener = std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
         listener.set_nonblocking(true).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
@@ -82,6 +86,11 @@ impl Site {
             let (received, _) = Received::from(request).await;
             tokio::task::spawn_blocking(move || answer(&received).into_response()).await.unwrap()
         }))
+    }
+
+    /// Returns once its port is closed.
+    pub fn stop(mut self) {
+        drop(self.runtime.take());
     }
 
     /// Every request so far, oldest first.
