@@ -1,155 +1,127 @@
-//! An effect that delivers in place of a failed one, and one that only reports the failure.
+//! `fallback` delivers in place of a failed effect, and `on_failure` only reports.
 
-use crate::support::{Blog, Project, Treatment};
+use super::{Relay, each_to, post};
+use crate::support::Treatment;
 
-const FRESH: &str = "steps:\n  - {id: fresh, dedupe: {items: [{id: A, text: x}, {id: B, text: y}], key: id}}\n";
-const MAIN: &str = "id: main, on_error: continue, http: {url: BLOG/posts, body: 'main {{ item.id }}{{ item.text }}'}";
+const IDS: &str = "{{ steps.fresh | map(attribute='id') | join }}";
 
-fn post(keys: &str, body: &str) -> String {
-    format!("{{{keys}, http: {{url: BLOG/posts, body: \"{body}\"}}}}")
-}
-
-/// Each item goes through `main` and then `rest`.
-fn in_a_block(rest: &str) -> String {
-    format!("{FRESH}  - {{for_each: steps.fresh, steps: [{{{MAIN}}}, {rest}]}}")
-}
-
-/// All items go through `main`, and then comes `rest`.
-fn in_turn(rest: &str) -> String {
-    format!("{FRESH}  - {{for_each: steps.fresh, {MAIN}}}\n  - {rest}")
-}
-
-/// Runs `flow` while the blog refuses the posts that start with one of `refused`, then twice more.
-fn after_an_outage(flow: &str, refused: &'static [&str]) -> (Vec<String>, Project) {
-    let blog = Blog::start();
-    let is_refused = |post: &str| refused.iter().any(|start| post.starts_with(start));
-    blog.treat(move |post| if is_refused(post) { Treatment::Refuse(503) } else { Treatment::Store });
-    let project = blog.project(flow);
-    project.run();
-    blog.recover();
-    project.run().exits(0).never_says(" failed after");
-    project.run().exits(0).never_says("resuming");
-    (blog.posts(), project)
+/// The key `handler`, with one step that posts `body` to B.
+fn to_b(handler: &str, body: &str) -> String {
+    format!("{handler}: [{{{}}}]", post("TO_B", body))
 }
 
 #[test]
-fn an_item_that_its_fallback_delivered_is_seen() {
-    for flow in [
-        in_a_block(&post("when: errors.main", "spare {{ item.id }}{{ item.text }}")),
-        in_a_block(&post("when: not steps.main", "spare {{ item.id }}{{ item.text }}")),
-        in_turn(&post("for_each: errors.main", "spare {{ item.item.id }}{{ item.item.text }}")),
-        in_turn(&post("for_each: \"errors.main | map(attribute='item')\"", "spare {{ item.id }}{{ item.text }}")),
+fn an_alert_that_names_the_item_does_not_deliver_it() {
+    let relay = Relay::new(&each_to("TO_A", &to_b("on_failure", "Could not post {{ item.id }}")));
+    relay.a.treat_only("2", Treatment::Refuse(400));
+    relay.run_with([1, 2]).exits(1);
+    relay.project.run().exits(1);
+    relay.recover();
+    assert_eq!(relay.a.posts(), ["1", "2"]);
+    assert_eq!(relay.b.posts(), ["Could not post 2"]);
+}
+
+#[test]
+fn a_fallback_that_names_the_error_delivers() {
+    let relay = Relay::new(&each_to("TO_A", &to_b("fallback", "{{ item.id }} {{ '400' in error.message }}")));
+    relay.a.treat_only("2", Treatment::Refuse(400));
+    relay.run_with([1, 2]).exits(0);
+    relay.recover();
+    assert_eq!(relay.a.posts(), ["1"]);
+    assert_eq!(relay.b.posts(), ["2 true"]);
+}
+
+#[test]
+fn the_old_spelling_is_refused_with_both_rewrites() {
+    let main = format!("{{id: main, on_error: continue, {}}}", post("TO_A", "{{ item.id }}"));
+    let block = |when: &str, body: &str| {
+        format!("  - {{for_each: steps.fresh, steps: [{main}, {{when: {when}, {}}}]}}", post("TO_B", body))
+    };
+    let later_loop = format!("  - {{for_each: errors.main, {}}}", post("TO_B", "{{ item.item.id }}"));
+    for steps in [
+        block("errors.main", "Could not post {{ item.id }}"),
+        block("not steps.main", "{{ item.id }}"),
+        each_to("TO_A", "id: main, on_error: continue") + &later_loop,
     ] {
-        let (posts, project) = after_an_outage(&flow, &["main B"]);
-        assert_eq!(posts, ["main Ax", "spare By"], "{flow}");
-        project.openclaw(&["state", "list"]).never_says("parked");
+        let relay = Relay::new(&steps);
+        relay.run_with([1]).exits(2).says("fallback:").says("on_failure:");
+        assert!(relay.a.site.received().is_empty());
     }
+
+    let relay = Relay::new(&block("errors.main", "{{ errors.main.status }}"));
+    relay.a.treat(|_| Treatment::Refuse(400));
+    relay.run_with([1]).exits(0);
+    relay.recover();
+    assert_eq!([relay.a.posts(), relay.b.posts()], [["1"], ["failed"]]);
+}
+
+#[test]
+fn items_that_are_held_still_get_their_fallback() {
+    let relay = Relay::new(&each_to("TO_A", &to_b("fallback", "{{ item.id }}")));
+    relay.a.treat(|_| Treatment::Refuse(429));
+    relay.run_with([1, 2, 3]).exits(0);
+    relay.recover();
+    assert_eq!(relay.a.site.posts(), ["1"]);
+    assert_eq!(relay.b.posts(), ["1", "2", "3"]);
+}
+
+#[test]
+fn a_doubt_gets_no_fallback_and_is_reported() {
+    let handlers = [to_b("fallback", "{{ item.id }}"), to_b("on_failure", "{{ error.status }}")].join(", ");
+    let relay = Relay::new(&each_to("TO_A", &handlers));
+    relay.a.treat(|_| Treatment::StoreAndHangUp);
+    relay.run_with([1]).exits(3);
+    assert_eq!(relay.b.posts(), ["in_doubt"]);
 }
 
 #[test]
 fn a_digest_has_a_fallback_too() {
-    let list = "{{ steps.fresh | map(attribute='id') | join }}";
-    let main = post("id: main, when: steps.fresh, on_error: continue", &format!("main {list}"));
-    let flow = format!("{FRESH}  - {main}\n  - {}", post("when: errors.main", &format!("spare {list}")));
-    assert_eq!(after_an_outage(&flow, &["main"]).0, ["spare AB"]);
+    let relay = Relay::new(&format!("  - {{when: steps.fresh, {}, {}}}", post("TO_A", IDS), to_b("fallback", IDS)));
+    relay.a.treat(|_| Treatment::Refuse(400));
+    relay.run_with([1, 2]).exits(0);
+    relay.source.list([1, 2, 3]);
+    relay.recover();
+    assert_eq!([relay.a.posts(), relay.b.posts()], [["3"], ["12"]]);
 }
 
 #[test]
-fn a_fallback_may_fail_or_have_one_of_its_own() {
-    let spare = post("id: spare, when: errors.main, on_error: continue", "spare {{ item.id }}{{ item.text }}");
-    assert_eq!(after_an_outage(&in_a_block(&spare), &["main B", "spare"]).0, ["main Ax", "main By"]);
-    let last = post("when: errors.spare", "last {{ item.id }}{{ item.text }}");
-    assert_eq!(
-        after_an_outage(&in_a_block(&format!("{spare}, {last}")), &["main B", "spare"]).0,
-        ["main Ax", "last By"]
-    );
-}
-
-#[test]
-fn an_item_that_is_owed_a_later_step_gets_that_step_alone() {
-    let spare = post("when: errors.main", "spare {{ item.id }}{{ item.text }}");
-    let flow = in_a_block(&format!("{spare}, {}", post("id: end", "end {{ item.id }}")));
-    assert_eq!(after_an_outage(&flow, &["main B", "end B"]).0, ["main Ax", "end A", "spare By", "end B"]);
-}
-
-#[test]
-fn a_report_of_the_failure_delivers_nothing() {
-    let quote = "{{ errors.main.status }} {{ item.id }}{{ item.text }}";
-    let earlier = format!("{FRESH}  - write: {{path: raw.json, data: '{{{{ steps.fresh }}}}'}}\n");
-    let each =
-        in_turn(&post("for_each: errors.main", "{{ item.message[:0] }}failed {{ item.item.id }}{{ item.item.text }}"));
-    for flow in [
-        in_a_block(&post("when: errors.main", quote)),
-        in_a_block(&post("when: errors.main", "failed By")),
-        each.replace(FRESH, &earlier),
-        each,
-    ] {
-        assert_eq!(after_an_outage(&flow, &["main B"]).0, ["main Ax", "failed By", "main By"], "{flow}");
+fn after_a_fallback_that_failed_the_step_is_tried_again_and_after_one_that_began_it_is_not() {
+    let two = format!("fallback: [{{{}}}, {{{}}}]", post("TO_B", "first"), post("TO_B", "second"));
+    for (refused, at_a, at_b) in [("first", &["1"][..], &[][..]), ("second", &[], &["first", "second"])] {
+        let relay = Relay::new(&each_to("TO_A", &two));
+        relay.a.treat(|_| Treatment::Refuse(400));
+        relay.b.treat_only(refused, Treatment::Refuse(400));
+        relay.run_with([1]).exits(1);
+        relay.recover();
+        assert_eq!(relay.a.posts(), at_a);
+        assert_eq!(relay.b.posts(), at_b);
     }
 }
 
 #[test]
-fn an_item_of_which_a_part_went_out_is_left_to_a_person() {
-    let (posts, project) = after_an_outage(&in_a_block(&post("when: errors.main", "spare {{ item.id }}")), &["main B"]);
-    assert_eq!(posts, ["main Ax", "spare B"]);
-    project.openclaw(&["state", "list", "flow.yaml"]).says("parked").says("B");
+fn an_item_that_its_fallback_delivered_gets_only_the_later_step_that_it_lacks() {
+    let end = format!("  - {{for_each: steps.fresh, {}}}", post("TO_B", "end {{ item.id }}"));
+    let relay = Relay::new(&(each_to("TO_A", &to_b("fallback", "{{ item.id }}")) + &end));
+    relay.a.treat(|_| Treatment::Refuse(400));
+    relay.b.treat_only("end 1", Treatment::Refuse(400));
+    relay.run_with([1]).exits(1);
+    relay.recover();
+    assert!(relay.a.posts().is_empty());
+    assert_eq!(relay.b.posts(), ["1", "end 1"]);
 }
 
 #[test]
-fn a_fallback_counts_under_a_once_key_and_in_a_retry() {
-    let main = post("id: main, on_error: continue", "main {{ inputs.title }}");
-    let steps =
-        format!("[{main}, {}, {}]", post("when: errors.main", "spare {{ inputs.title }}"), post("id: end", "end"));
-    let flow = format!("inputs: {{title: T}}\nsteps: [{{id: all, once: key, steps: {steps}}}]");
-    for refused in [&["main"][..], &["main", "end"]] {
-        assert_eq!(after_an_outage(&flow, refused).0, ["spare T", "end"]);
+fn without_items_a_fallback_counts_under_a_once_key_and_in_a_resume() {
+    let steps = format!("[{{{}, {}}}, {{{}}}]", post("TO_A", "main"), to_b("fallback", "spare"), post("TO_B", "end"));
+    for once in ["once: key,", ""] {
+        let relay = Relay::with_flow(&format!("steps: [{{id: all, {once} steps: {steps}}}]"));
+        relay.a.treat(|_| Treatment::Refuse(400));
+        relay.b.treat_only("end", Treatment::Refuse(400));
+        relay.project.run().exits(1);
+        relay.a.recover();
+        relay.b.recover();
+        if once.is_empty() { relay.project.on_last_run("resume", &[]) } else { relay.project.run() }.exits(0);
+        assert!(relay.a.posts().is_empty(), "{once}");
+        assert_eq!(relay.b.posts(), ["spare", "end"]);
     }
-
-    let (blog, mut tries) = (Blog::start(), 0);
-    blog.treat(move |_| {
-        tries += 1;
-        if tries == 1 || tries == 3 { Treatment::Refuse(503) } else { Treatment::Store }
-    });
-    blog.project(&flow.replace("once: key", "retry: {times: 1, delay: 1ms}")).run().exits(0);
-    assert_eq!(blog.posts(), ["spare T", "end"]);
-}
-
-#[test]
-fn an_error_that_another_step_has_worded_is_still_a_report() {
-    let worded = "{id: words, when: errors.main, set: {id: '{{ errors.main.status }}', text: '{{ item.text }}'}}";
-    let flow =
-        in_a_block(&format!("{worded}, {}", post("when: errors.main", "{{ steps.words.id }} {{ steps.words.text }}")));
-    assert_eq!(after_an_outage(&flow, &["main B"]).0, ["main Ax", "failed y", "main By"]);
-}
-
-#[test]
-fn an_item_is_never_seen_for_a_fallback_that_may_have_left_it_out() {
-    let skipped = post("when: item.id == 'A'", "spare {{ item.id }}{{ item.text }}");
-    let block = format!("{{when: errors.main, steps: [{}, {skipped}]}}", post("id: alert", "down"));
-    let main =
-        post("id: main, when: steps.fresh, on_error: continue", "main {{ steps.fresh | map(attribute='id') | join }}");
-    let digest =
-        format!("{FRESH}  - {main}\n  - {}", post("when: errors.main", "first {{ (steps.fresh | first).id }}"));
-    for flow in [in_a_block(&block), digest] {
-        let (_, project) = after_an_outage(&flow, &["main B", "main AB"]);
-        project.openclaw(&["state", "list", "flow.yaml"]).says("parked").says("B");
-    }
-}
-
-#[test]
-fn a_step_that_follows_success_is_no_fallback() {
-    let steps = [
-        post("id: main, once: key, on_error: continue", "main {{ inputs.title }}"),
-        post("when: errors.main", "spare {{ inputs.title }}"),
-        post("when: not errors.main", "log {{ inputs.title }}"),
-        post("id: end", "end"),
-    ];
-    let blog = Blog::start();
-    let project = blog.project(&format!("inputs: {{title: T}}\nsteps: [{}]", steps.join(", ")));
-    project.run().exits(0);
-    blog.treat(|post| if post == "end" { Treatment::Refuse(503) } else { Treatment::Store });
-    project.run().exits(1);
-    blog.recover();
-    project.on_last_run("resume", &[]).exits(0);
-    assert_eq!(blog.posts(), ["main T", "log T", "end", "log T", "end"]);
 }

@@ -1,4 +1,4 @@
-//! Each item of `dedupe` ends seen, given back or owed.
+//! Each item of `dedupe` ends seen, unfinished or parked.
 
 use std::time::Duration;
 
@@ -16,21 +16,21 @@ fn with_options(options: &str) -> String {
 
 #[test]
 fn a_refused_item_arrives_in_the_next_run_and_the_others_once() {
-    for (on_error, code) in [("fail", 1), ("continue", 0)] {
+    for (on_error, code) in [("", 1), ("    on_error: fail", 1), ("    on_error: continue", 0)] {
         let blog = Blog::start();
         blog.list(["A", "B", "C"]);
         blog.treat_only("B", Treatment::Refuse(429));
-        let project = blog.project(&format!("{FRESH}{EACH}    on_error: {on_error}\n"));
+        let project = blog.project(&[FRESH, EACH, on_error].concat());
         project.run().exits(code).says("429");
         blog.recover();
         project.run().exits(0);
         project.run().exits(0);
-        assert_eq!(blog.posts(), ["A", "C", "B"]);
+        assert_eq!(blog.posts(), ["A", "B", "C"]);
     }
 }
 
 #[test]
-fn a_given_back_item_comes_behind_new_ones_even_if_its_source_dropped_it() {
+fn an_item_that_waited_comes_before_new_ones_even_if_its_source_dropped_it() {
     let blog = Blog::start();
     blog.list(["A"]);
     blog.treat(|_| Treatment::Refuse(503));
@@ -39,7 +39,7 @@ fn a_given_back_item_comes_behind_new_ones_even_if_its_source_dropped_it() {
     blog.list(["B"]);
     blog.recover();
     project.run().exits(0);
-    assert_eq!(blog.posts(), ["B", "A"]);
+    assert_eq!(blog.posts(), ["A", "B"]);
 }
 
 #[test]
@@ -66,16 +66,13 @@ fn an_item_that_failed_after_an_effect_is_finished_by_the_next_run() {
     let project = blog.project(&format!("{FRESH}{EACH}{DIGEST}"));
     project.run().exits(1);
     blog.list(["A", "B", "C"]);
-    project.run().exits(0);
-    project.openclaw(&["runs", "prune", "--keep", "0"]).says("dropped 1 run");
     blog.recover();
-    project.run().exits(0).says("resuming run");
-    assert_eq!(blog.posts(), ["A", "B", "C", "digest C", "digest AB"]);
-    assert!(project.runs().iter().all(|run| run["status"] == "succeeded"));
+    project.run().exits(0);
+    assert_eq!(blog.posts(), ["A", "B", "C", "digest ABC"]);
 }
 
 #[test]
-fn a_tolerated_failure_after_an_effect_is_owed_too() {
+fn a_tolerated_failure_after_an_effect_leaves_its_item_unfinished() {
     let blog = Blog::start();
     blog.list(["A", "B"]);
     blog.treat_only("tell B", Treatment::Refuse(503));
@@ -83,7 +80,7 @@ fn a_tolerated_failure_after_an_effect_is_owed_too() {
     project.run().exits(0);
     blog.recover();
     project.run().exits(0);
-    project.run().exits(0).never_says("resuming");
+    project.run().exits(0);
     assert_eq!(blog.posts(), ["A", "B", "tell A", "tell B"]);
 }
 
@@ -104,7 +101,7 @@ fn items_are_followed_through_loops_and_filters() {
         let project = blog.project(&flow).env("OK", "no");
         project.run().exits(0);
         let project = project.env("OK", "yes");
-        project.run().exits(0).never_says("resuming");
+        project.run().exits(0);
         project.run().exits(0);
         assert_eq!(blog.posts(), ["A", "B"], "{list}");
     }
@@ -112,9 +109,9 @@ fn items_are_followed_through_loops_and_filters() {
 
 #[test]
 fn a_failure_that_cannot_be_traced_counts_for_all_and_a_dead_source_for_none() {
-    let flow = "steps:\n  - {id: dead, on_error: continue, assert: false}\n  - {id: fresh, dedupe: [1, 2, 1]}\n  - {on_error: continue, assert: env.OK == 'yes'}\noutputs: {new: '{{ steps.fresh }}'}";
+    let flow = "steps:\n  - {id: dead, on_error: continue, assert: false}\n  - {id: fresh, dedupe: [1, 2, 1]}\n  - assert: env.OK == 'yes'\noutputs: {new: '{{ steps.fresh }}'}";
     let project = Project::with_flow(flow).env("OK", "no");
-    assert_eq!(project.outputs()["new"], json!([1, 2]));
+    project.run().exits(1);
     let project = project.env("OK", "yes");
     assert_eq!(project.outputs()["new"], json!([1, 2]));
     assert_eq!(project.outputs()["new"], json!([]));
@@ -135,7 +132,7 @@ fn resuming_a_failed_run_leaves_out_what_a_later_run_has_sent() {
 }
 
 #[test]
-fn resuming_by_hand_takes_back_what_was_given_back() {
+fn after_a_resume_by_hand_the_digest_has_had_each_item_once() {
     let blog = Blog::start();
     blog.list(["A", "B"]);
     blog.treat_only("B", Treatment::Refuse(503));
@@ -144,7 +141,7 @@ fn resuming_by_hand_takes_back_what_was_given_back() {
     blog.recover();
     project.on_last_run("resume", &[]).exits(0);
     project.run().exits(0);
-    assert_eq!(blog.posts(), ["A", "B", "digest AB"]);
+    assert_eq!(blog.posts(), ["A", "digest A", "B", "digest B"]);
 }
 
 #[test]
@@ -160,7 +157,7 @@ fn an_overlapping_run_gets_no_reserved_item_and_cancelling_parks_the_begun_ones(
     assert_eq!(blog.site.posts(), ["A"]);
     project.openclaw(&["runs", "cancel", &stalled]).exits(0);
     assert_eq!(slow.wait().exits(1).json()["status"], "cancelled");
-    project.run().exits(0).never_says("resuming");
+    project.run().exits(0);
     project.openclaw(&["state", "list"]).says("parked");
     assert_eq!(blog.site.posts(), ["A", "B"]);
 }
@@ -173,7 +170,7 @@ fn a_run_killed_before_any_effect_gives_its_items_back() {
     let running = project.start();
     eventually("the item is reserved", || project.openclaw(&["state", "list"]).stdout.contains("reserved"));
     running.kill();
-    project.env("NAP", "0s").run().exits(0).never_says("resuming");
+    project.env("NAP", "0s").run().exits(0);
     assert_eq!(blog.posts(), ["A"]);
 }
 
@@ -282,37 +279,37 @@ fn an_item_that_a_digest_left_out_comes_in_a_later_one() {
         project.run().exits(0);
         let project = project.env("BAD", "none");
         project.run().exits(0);
-        project.run().exits(0).never_says("resuming");
+        project.run().exits(0);
         assert_eq!(blog.posts(), ["A of 2", "B of 1"]);
     }
 }
 
 #[test]
-fn an_owed_item_that_always_fails_starves_nobody_and_is_parked() {
+fn a_begun_item_that_always_fails_starves_nobody_and_is_parked() {
     let blog = Blog::start();
     blog.list(["bad", "good"]);
     blog.treat_only("bad", Treatment::Refuse(400));
     let keep = "  - write: {path: raw.json, data: '{{ steps.fresh }}'}\n";
     let project = blog.project(&[&FRESH.replace("key: id", "key: id, give_up: 1ms"), keep, EACH].concat());
     project.run().exits(1);
-    project.run().exits(0).says("parked: bad");
-    project.run().exits(0).never_says("resuming");
+    project.run().exits(1).says("parked: bad");
+    project.run().exits(0);
     assert_eq!(blog.posts(), ["good"]);
 }
 
 #[test]
-fn an_optional_read_that_the_effects_did_without_leaves_nothing_owed() {
+fn an_optional_read_that_the_effects_did_without_leaves_nothing_unfinished() {
     let blog = Blog::start();
     blog.list(["A"]);
     let steps = "  - for_each: steps.fresh\n    steps: [{on_error: continue, http: BLOG/picture}, {http: {url: BLOG/posts, body: '{{ item.id }}'}}]";
     let project = blog.project(&[FRESH, steps].concat());
-    assert_eq!(project.run().exits(0).json()["owed"], false);
+    assert_eq!(project.run().exits(0).json()["unfinished"], 0);
     project.run().exits(0);
     assert_eq!(blog.posts(), ["A"]);
 }
 
 #[test]
-fn an_owed_run_looks_again_before_a_check_that_was_false() {
+fn the_next_run_looks_again_before_a_check_that_was_false() {
     let blog = Blog::start();
     blog.list(["A"]);
     let check = "  - {id: status, http: BLOG/items}\n  - assert: not steps.status.json\n";

@@ -34,8 +34,8 @@ fn a_change_whose_alert_was_refused_is_reported_again_and_one_in_doubt_is_not() 
         (9, Treatment::Refuse(503), 1),
         (9, Treatment::Store, 0),
         (8, Treatment::StoreAndHangUp, 3),
-        (8, Treatment::Store, 0),
-        (7, Treatment::Store, 0),
+        (8, Treatment::Store, 3),
+        (7, Treatment::Store, 3),
     ] {
         blog.list([price]);
         blog.treat(move |_| treatment);
@@ -132,7 +132,7 @@ fn no_new_run_repeats_what_a_stuck_one_did_for_the_same_cursor() {
     let project = blog.project("steps:\n  - {id: n, set: '{{ memory.n | default(0) + 1 }}'}\n  - http: {url: BLOG/posts, body: '{{ steps.n }}'}\n  - remember: {n: '{{ steps.n }}'}");
     project.run().exits(3);
     let stuck = project.last_run();
-    project.run().exits(1).says("stopped before `remember`");
+    project.run().exits(3).says("stopped before `remember`");
     project.openclaw(&["runs", "resolve", &stuck, "--done"]).exits(0);
     project.run().exits(0);
     assert_eq!(blog.posts(), ["1", "2"]);

@@ -40,11 +40,13 @@ pub enum Treatment {
 type Treat = Box<dyn FnMut(&str) -> Treatment + Send>;
 
 struct Content {
-    items: Option<Vec<String>>,
+    items: Option<Vec<Value>>,
     posts: Vec<String>,
     /// The posts whose treatment has been chosen.
     treated: Vec<String>,
     is_let_go: bool,
+    /// What `/` answers.
+    root: StatusCode,
     treat: Treat,
 }
 
@@ -61,9 +63,11 @@ impl Blog {
             posts: Vec::new(),
             treated: Vec::new(),
             is_let_go: false,
+            root: StatusCode::OK,
             treat: Box::new(|_| Treatment::Store),
         }));
         let router = Router::new()
+            .route("/", get(root))
             .route("/items", get(items))
             .route("/posts", get(posts).post(receive))
             .with_state(content.clone());
@@ -82,7 +86,11 @@ impl Blog {
     }
 
     pub fn list<S: ToString>(&self, ids: impl IntoIterator<Item = S>) {
-        self.content.lock().items = Some(ids.into_iter().map(|id| id.to_string()).collect());
+        self.list_entries(ids.into_iter().map(|id| json!({ "id": id.to_string() })));
+    }
+
+    pub fn list_entries(&self, entries: impl IntoIterator<Item = Value>) {
+        self.content.lock().items = Some(entries.into_iter().collect());
     }
 
     /// Makes `/items` answer 503.
@@ -99,7 +107,14 @@ impl Blog {
         self.treat(move |post| if post == body { treatment } else { Treatment::Store });
     }
 
+    /// Only its gateway is left, which answers 502 to posts and for the front page.
+    pub fn go_down(&self) {
+        self.content.lock().root = StatusCode::BAD_GATEWAY;
+        self.treat(|_| Treatment::DropAndAnswer(502));
+    }
+
     pub fn recover(&self) {
+        self.content.lock().root = StatusCode::OK;
         self.treat(|_| Treatment::Store);
     }
 
@@ -117,9 +132,12 @@ impl Blog {
     }
 }
 
-async fn items(State(content): State<Arc<Mutex<Content>>>) -> Result<Json<Value>, StatusCode> {
-    let ids = content.lock().items.clone().ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
-    Ok(Json(ids.iter().map(|id| json!({ "id": id })).collect()))
+async fn items(State(content): State<Arc<Mutex<Content>>>) -> Result<Json<Vec<Value>>, StatusCode> {
+    content.lock().items.clone().map(Json).ok_or(StatusCode::SERVICE_UNAVAILABLE)
+}
+
+async fn root(State(content): State<Arc<Mutex<Content>>>) -> StatusCode {
+    content.lock().root
 }
 
 async fn posts(State(content): State<Arc<Mutex<Content>>>) -> Json<Vec<String>> {
