@@ -8,6 +8,7 @@ mod engine;
 mod fetch;
 mod interfaces;
 mod mcp;
+mod outage;
 mod scale;
 #[path = "../support/mod.rs"]
 mod support;
@@ -18,7 +19,7 @@ use std::path::Path;
 fn main() {
     let arguments = support::arguments();
     let Some((measure, parts)) = arguments.split_first() else {
-        support::usage("speed PEERS_MEASURE [engine|browser|fetch|interfaces|scale]…")
+        support::usage("speed PEERS_MEASURE [engine|browser|fetch|interfaces|outage|scale]…")
     };
     let wanted = |part: &str| parts.is_empty() || parts.iter().any(|named| named == part);
     if wanted("engine") {
@@ -32,6 +33,9 @@ fn main() {
     }
     if wanted("interfaces") {
         interfaces::compare();
+    }
+    if wanted("outage") {
+        outage::compare();
     }
     if wanted("scale") {
         scale::grow();

@@ -208,9 +208,8 @@ fn reserve(db: &Connection, name: &MemoryName, holder: &Holder, offer: &Offer, k
     let mut ids: Vec<ItemId> = open.iter().map(|item| item.id).collect();
     ids.sort_unstable();
     let frozen = ledger::having(db, &ids, FREEZES)?;
-    let sql = "SELECT count(*) FROM items INDEXED BY items_held WHERE run = ? AND state <> 'seen' AND state = 'reserved' AND memory = ? AND step = ? AND NOT is_begun";
-    let taken: u32 = value(db, sql, params![holder.run, memory, holder.step])?.unwrap_or_default();
-    let mut room = offer.limit.saturating_sub(taken as usize);
+    let taken = count_taken(db, memory, holder)?;
+    let mut room = offer.limit.saturating_sub(taken);
 
     let mut handout = Handout::default();
     let hand_out = |item: Open, handout: &mut Handout, room: &mut usize| {
@@ -252,6 +251,19 @@ impl Reserved {
         let (Self::Listed(id, _) | Self::Stored(id, _)) = self;
         *id
     }
+}
+
+/// How much of its `limit` the step has used in this run. An item that has only failed again has used none.
+fn count_taken(db: &Connection, memory: i64, holder: &Holder) -> Attempted<usize> {
+    let sql = "SELECT id, failed_at IS NOT NULL FROM items INDEXED BY items_held WHERE run = ? AND state <> 'seen' \
+               AND state = 'reserved' AND memory = ? AND step = ? AND NOT is_begun ORDER BY id";
+    let held: Vec<(ItemId, bool)> =
+        rows(db, sql, params![holder.run, memory, holder.step], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let is_retried =
+        |(item, has_failed): &&(ItemId, bool)| *has_failed && holder.wanted.dealt_with.binary_search(item).is_ok();
+    let retried: Vec<ItemId> = held.iter().filter(is_retried).map(|(item, _)| *item).collect();
+    let sent = ledger::having(db, &retried, ledger::DELIVERED)?;
+    Ok(held.len() - retried.iter().filter(|item| !sent.contains(item)).count())
 }
 
 fn open_items(db: &Connection, memory: i64, holder: &Holder) -> Attempted<Vec<Open>> {

@@ -84,7 +84,7 @@ impl Task {
 
     /// If it writes a file again only for the steps below it: the subject and the time of the first writing.
     pub fn written_before(&self) -> Option<(i64, i64)> {
-        self.frame.concern.again.flatten().filter(|_| self.action().role == Role::Idempotent)
+        self.frame.concern.written_before.filter(|_| self.action().role == Role::Idempotent)
     }
 
     /// A session's steps start over, except for effects with records of their own. Doubt among them is the
@@ -170,7 +170,7 @@ pub async fn attempt(
     }
     if with_status(StepStatus::Rejected).is_some_and(|earlier| earlier.record.asked_at.is_some()) {
         return Report {
-            host: Some(String::new()),
+            is_on_record: true,
             ..frame.stopped(node, Failure::new(Fault::Rejected, "a person rejected it"))
         };
     }
@@ -268,10 +268,7 @@ fn still_stands(frame: &Frame, node: &Node, record: &StepRecord) -> bool {
 /// Keeps an earlier result. One that another run left becomes this run's too.
 fn keep(frame: &Frame, node: &Node, earlier: &Earlier, mut record: StepRecord) -> Report {
     if !earlier.record.path.is_empty() {
-        return Report {
-            host: Some(String::new()),
-            ..replayed(frame, node, &earlier.record.trace, earlier.value.clone())
-        };
+        return Report { is_on_record: true, ..replayed(frame, node, &earlier.record.trace, earlier.value.clone()) };
     }
     let mut report = replayed(frame, node, &Trace::default(), earlier.value.clone());
     (record.what, record.output) = (earlier.record.what.clone(), earlier.record.output.clone());

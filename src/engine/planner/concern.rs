@@ -46,9 +46,10 @@ pub struct Concern {
     pub is_report: bool,
     /// Under a `once` key that is done, where the ledger's outputs are given and nothing is sent.
     pub sends_nothing: bool,
-    /// The step is done again, for the steps below it. It holds the subject and the time of the first writing,
-    /// if all of its items were in that.
-    pub again: Option<Option<(i64, i64)>>,
+    /// The step is done again, for the steps below it.
+    pub is_done_again: bool,
+    /// Then the subject and the time of its first writing, if all of its items were in that.
+    pub written_before: Option<(i64, i64)>,
     /// In a catch-up: what is done here would be another thing in the run's own pass.
     pub is_of_pass: bool,
     /// In a catch-up: it is for no item, and the steps for the items need it.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::frame::Frame;
+use super::frame::{Frame, Replay};
 use super::ledger::Address;
 use super::lineage::{sorted, union, without};
 use super::{Earlier, End, Port, Report, Turn, action, branches, detour, step, tries, verify};
@@ -200,7 +200,7 @@ fn row_of_begun<'r>(is_here: bool, earlier: &'r Earlier, node: &Node) -> Option<
 
 fn done_before(port: &Port, frame: &Frame, node: &Node, done: Option<&Earlier>, has_other_record: bool) -> Report {
     let Some(done) = done else {
-        return Report { host: has_other_record.then(String::new), ..Report::new(End::Skipped) };
+        return Report { is_on_record: has_other_record, ..Report::new(End::Skipped) };
     };
     let mut report = action::replayed(frame, node, &Default::default(), done.value.clone());
     report.tally.has_acted_before = true;
@@ -238,11 +238,12 @@ fn must_be_done_again(frame: &Frame, node: &Node) -> bool {
 }
 
 async fn do_again(port: &Port, frame: &Frame, node: &Arc<Node>, done: Option<&Earlier>, is_all_done: bool) -> Report {
-    let mut place = Frame { replay: super::frame::Replay::Nothing, once: None, ..detour::leave(frame, node) };
+    let mut place = Frame { replay: Replay::Nothing, once: None, ..detour::leave(frame, node) };
     let written_before = done
         .filter(|_| is_all_done)
         .and_then(|done| Some((done.record.ledger.as_ref()?.subject, done.record.started_at)));
-    place.concern_mut().again = Some(written_before);
+    let concern = place.concern_mut();
+    (concern.is_done_again, concern.written_before) = (true, written_before);
     let mut report = tries::run(port, &place, node).await;
     step::conclude(port, &place, &mut report);
     detour::note_files(frame);

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::Report;
 use super::frame::Frame;
 use super::ledger::Address;
+use super::lineage::union;
 use crate::failure::{Failure, Fault, Trouble};
 use crate::flow::Node;
 use crate::steps::Role;
-use crate::store::StepStatus;
 
 /// So many items in a row are not all at fault.
 pub const MOST_REFUSALS: usize = 3;
@@ -47,6 +47,8 @@ pub struct Visit {
     address: Address,
     subject: i64,
     was_refused: bool,
+    /// It has never been refused, or longer ago than the others. So the order of a loop starves no item.
+    is_due: bool,
     is_effect: bool,
 }
 
@@ -66,10 +68,11 @@ impl Visit {
         (has_destination && !concern.subjects.is_empty() && frame.session.is_none() && !concern.is_call && !frame.aside)
             .then(|| {
                 let (ledger, address) = (&frame.past.ledger, frame.address());
-                let has_failed =
-                    |item| ledger.within(item, &address).iter().any(|(_, row)| row.record.status == StepStatus::Failed);
-                let was_refused = is_effect && ledger.known(&concern.subjects).into_iter().any(has_failed);
-                Self { address, subject: concern.subject(), was_refused, is_effect }
+                let rows = ledger.known(&concern.subjects).into_iter().flat_map(|item| ledger.within(item, &address));
+                let refusal = rows.filter(|_| is_effect).filter_map(|(_, row)| row.refusal()).max();
+                let is_due =
+                    refusal.is_none_or(|refusal| ledger.is_among_oldest(refusal, &address.step, MOST_REFUSALS));
+                Self { address, subject: concern.subject(), was_refused: refusal.is_some(), is_due, is_effect }
             })
     }
 }
@@ -141,7 +144,7 @@ impl Destinations {
         // A page that cannot be reached is the item's own trouble, as a dead link is.
         if trouble == Some(Trouble::LeftAlone) || (is_down && turn.is_effect) {
             let tally = &mut report.tally;
-            let items = super::lineage::union(tally.failed.drain(..).collect::<Vec<_>>().iter().chain([&frame.items]));
+            let items = union(tally.failed.drain(..).collect::<Vec<_>>().iter().chain([&frame.items]));
             // Only items that go one by one can be sent ahead to see whether it is back.
             match frame.concern.is_in_element() || frame.concern.subjects.len() == 1 {
                 true => tally.held.push((items, format!("{} {host}", turn.address.step))),
@@ -153,11 +156,11 @@ impl Destinations {
 
 impl State {
     fn holds(&self, turn: &Visit) -> bool {
-        // Items that were refused before hold up none that is yet to be tried.
+        // Items that were refused before hold up none that is due.
         let refusals = self
             .refused
             .iter()
-            .filter(|(subject, was_refused)| **subject != turn.subject && (turn.was_refused || !**was_refused));
+            .filter(|(subject, was_refused)| **subject != turn.subject && !(turn.is_due && **was_refused));
         let is_other = |(subject, part): &(i64, String)| (*subject, part) != (turn.subject, &turn.address.part);
         self.found_down_by.as_ref().is_some_and(is_other) || refusals.count() >= MOST_REFUSALS
     }

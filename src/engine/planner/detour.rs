@@ -67,7 +67,7 @@ pub async fn run_each(
             break;
         }
     }
-    report.host.get_or_insert_default();
+    report.is_on_record = true;
     report.lineage.items = frame.items.clone();
     match values.last().cloned() {
         Some(_) if node.each.is_some() && frame.key.ends_with(&node.key) => {
@@ -242,6 +242,6 @@ pub fn recall(frame: &Frame, node: &Node) -> Option<Report> {
     drop(results);
     Some(match result {
         Ok(value) => action::replayed(frame, node, &trace, value),
-        Err(failure) => Report { host: Some(String::new()), ..frame.stopped(node, failure) },
+        Err(failure) => Report { is_on_record: true, ..frame.stopped(node, failure) },
     })
 }

@@ -1,6 +1,6 @@
 //! The planner's copy of the ledger, for the items that this run holds.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -48,7 +48,12 @@ struct Rows {
     places: HashMap<ItemId, Arc<str>>,
     /// Items that need nothing more, whatever steps the flow has now.
     closed: HashSet<ItemId>,
+    /// For each step, the latest of its few oldest refusals, as it was when the run first asked.
+    oldest_refusals: HashMap<String, Option<Refusal>>,
 }
+
+/// When a step failed, and for which subject.
+pub(super) type Refusal = (i64, i64);
 
 impl Ledger {
     pub fn name_steps(&self, names: HashMap<String, String>) {
@@ -136,6 +141,16 @@ impl Ledger {
         rules.any(|(step, part)| *step == address.step && address.part.starts_with(part))
     }
 
+    /// Whether `refusal` is one of the `count` oldest at `step`.
+    pub(super) fn is_among_oldest(&self, refusal: Refusal, step: &str, count: usize) -> bool {
+        let Rows { by_address, oldest_refusals, .. } = &mut *self.0.lock();
+        let latest = oldest_refusals.entry(step.to_owned()).or_insert_with(|| {
+            let rows = by_address.iter().filter(|((_, at, _), _)| at == step);
+            rows.filter_map(|(_, row)| row.refusal()).collect::<BTreeSet<_>>().into_iter().nth(count - 1)
+        });
+        latest.is_none_or(|latest| refusal <= latest)
+    }
+
     /// Those of `items` of which the ledger has any row.
     pub(super) fn known(&self, items: &Items) -> Vec<ItemId> {
         let rows = self.0.lock();
@@ -218,6 +233,11 @@ impl Rows {
 }
 
 impl Earlier {
+    pub(super) fn refusal(&self) -> Option<Refusal> {
+        let row = self.record.ledger.as_ref().filter(|_| self.record.status == StepStatus::Failed)?;
+        Some((self.record.started_at, row.subject))
+    }
+
     /// Whether the step of this row needs no doing. A report that may have gone out is not sent again either.
     pub(super) fn is_done(&self) -> bool {
         self.record.status == StepStatus::Succeeded
@@ -257,7 +277,7 @@ impl Frame {
     /// Why the ledger has a row for the step here, if it has one.
     pub(super) fn purpose(&self, node: &Node) -> Option<Purpose> {
         let concern = &self.concern;
-        if !self.pass.has_items || self.secret || concern.again.is_some() || (self.aside && !concern.is_report) {
+        if !self.pass.has_items || self.secret || concern.is_done_again || (self.aside && !concern.is_report) {
             return None;
         }
         let (acts, action) = (tries::effect(self, node) != Effect::None, node.action());

@@ -21,6 +21,8 @@ pub struct Report {
     pub committed_at: Option<i64>,
     /// The server that its attempt was for: empty if that is not known, none if no attempt was made.
     pub host: Option<String>,
+    /// How it ended is in an earlier record, or in several, so it needs no new one.
+    pub is_on_record: bool,
 }
 
 pub enum End {
@@ -87,6 +89,7 @@ impl Report {
             item_errors: None,
             committed_at: None,
             host: None,
+            is_on_record: false,
         }
     }
 

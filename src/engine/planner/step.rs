@@ -13,7 +13,7 @@ use crate::duration;
 use crate::failure::{Failure, Result};
 use crate::flow::{Code, Node, OnError, Repeat};
 use crate::steps::Caching;
-use crate::store::{Effect, Items, StepRecord, StepStatus};
+use crate::store::{Effect, Items, OnceKey, StepRecord, StepStatus};
 use crate::template::{Reference, Unknown, Value};
 
 const DEFAULT_MOST_ROUNDS: u64 = 100;
@@ -123,6 +123,7 @@ pub async fn instance(port: &Port, frame: &Frame, node: &Arc<Node>) -> Report {
     let has_run = matches!(report.end, End::Done(_) | End::NotReached)
         || report.record.is_some()
         || report.host.is_some()
+        || report.is_on_record
         || report.partial.is_some();
     // The record of a started effect is only ever replaced by its outcome.
     if !has_run
@@ -175,7 +176,7 @@ async fn under_key(
     mut frame: Frame,
     whole: Option<&Frame>,
     node: &Arc<Node>,
-) -> (Report, Option<crate::store::OnceKey>) {
+) -> (Report, Option<OnceKey>) {
     // A detour goes under the key that its own pass holds, and what the ledger has as done needs none.
     let needs_key =
         frame.detour.is_none() && !whole.is_some_and(|whole| delivery::is_finished(whole, &frame.key, node));

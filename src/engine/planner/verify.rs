@@ -167,7 +167,7 @@ pub async fn settle(port: &Port, frame: &Frame, node: &Node, mut report: Report)
     // The step is in doubt, and the run is stopping for another reason.
     if let Some(stop) = stop {
         step::conclude(port, frame, &mut report);
-        (report.end, report.host) = (End::Stopped(stop), Some(String::new()));
+        (report.end, report.host, report.is_on_record) = (End::Stopped(stop), None, true);
     }
     report
 }

@@ -173,3 +173,15 @@ fn cancelling_stops_a_run_that_works_on_older_items() {
     assert_eq!(running.wait().exits(1).json()["status"], "cancelled");
     assert_eq!((relay.a.posts().len(), relay.b.posts().len()), (3, 2));
 }
+
+#[test]
+fn bad_items_at_the_head_of_a_sorted_list_starve_none_that_was_refused_once() {
+    let relay = Relay::new(&each_to("TO_A", "").replace("steps.fresh", "\"steps.fresh | sort(attribute='id')\""));
+    relay.a.treat(|_| Treatment::Refuse(400));
+    relay.run_with([1, 2, 3, 4]).exits(1);
+    relay.project.run().exits(1);
+    relay.a.treat(|post| if post == "4" { Treatment::Store } else { Treatment::Refuse(400) });
+    relay.project.run().exits(1);
+    relay.project.run().exits(1);
+    assert_eq!(relay.a.posts(), ["4"]);
+}

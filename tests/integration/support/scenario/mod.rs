@@ -18,8 +18,7 @@ use flow::Flow;
 use world::World;
 
 const BAD_DAYS: usize = 5;
-/// `limit: 1` needs a run for each story.
-const MOST_GOOD_DAYS: usize = 40;
+const MOST_GOOD_DAYS: usize = 100;
 
 /// A story, or a price that `diff` has found.
 static NEWS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b[sp]\d+\.").unwrap());
@@ -110,8 +109,9 @@ impl Scenario {
             self.day(day);
             let is_quiet = !self.ask_person() && self.world.posts().len() == before;
             quiet_days = if is_quiet { quiet_days + 1 } else { 0 };
-            // A bad story may take one run's turn from a healthy one.
-            if quiet_days > self.world.bad_count() || self.judgement.is_refused {
+            // Refused stories take turns, and under a `limit` so do those that a filter leaves out.
+            let takes_turns = if self.flow.limit.is_some() { self.world.story_count() } else { self.world.bad_count() };
+            if quiet_days > if self.missing().is_empty() { 0 } else { takes_turns } || self.judgement.is_refused {
                 break;
             }
         }
@@ -197,10 +197,15 @@ impl Scenario {
         counts
     }
 
+    fn missing(&self) -> Vec<String> {
+        let (counts, owed) =
+            (self.counts(), self.flow.promises(&self.world.healthy_stories(), self.world.last_price()));
+        owed.into_iter().filter(|post| !counts.contains_key(post)).collect()
+    }
+
     fn judge(mut self) -> Judgement {
         let counts = self.counts();
-        let expected = self.flow.promises(&self.world.healthy_stories(), self.world.last_price());
-        self.judgement.missing = expected.into_iter().filter(|post| !counts.contains_key(post)).collect();
+        self.judgement.missing = self.missing();
         self.judgement.posts = counts.len();
         self.judgement.twice = counts.into_iter().filter(|(_, count)| *count > 1).map(|(post, _)| post).collect();
         self.judgement
