@@ -19,6 +19,7 @@ fn each_doubt_and_failure_names_its_item_with_nothing_unfolded() {
   - id: posts
     for_each: steps.list
     steps:
+      - { set: '{{ item.number }}' }
       - { id: note, on_error: continue, http: { url: BLOG/posts, method: POST, body: 'note {{ index }}' } }
       - id: post
         http: { url: BLOG/posts, method: POST, body: 'post {{ item.number }}' }
