@@ -42,6 +42,8 @@ pub enum Trouble {
     Busy,
     /// Any other 5xx. The request may be what causes that.
     Broken,
+    /// A 401: the refusal is not about what was sent.
+    SignedOut,
     /// Nothing was sent, because the server has just failed other items.
     LeftAlone,
 }

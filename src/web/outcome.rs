@@ -18,7 +18,11 @@ pub fn of_status(status: StatusCode, headers: &HeaderMap, redirected: bool, mess
     let wait = retry_after(headers);
     let is_busy = code == 429 || (code == 503 && wait.is_some());
     failure.not_done = !redirected && (status.is_client_error() || is_busy);
-    failure.trouble = if is_busy { Some(Trouble::Busy) } else { status.is_server_error().then_some(Trouble::Broken) };
+    failure.trouble = match code {
+        _ if is_busy => Some(Trouble::Busy),
+        401 => Some(Trouble::SignedOut),
+        _ => status.is_server_error().then_some(Trouble::Broken),
+    };
     failure.retry_after(wait)
 }
 

@@ -173,7 +173,7 @@ fn the_fallback_answers_only_after_half_an_hour() {
         project.openclaw(&["approvals", "set", "--ask-fallback", fallback]).exits(0);
         project.openclaw(&["runs", "resume", &run]).exits(3);
         let store = rusqlite::Connection::open(project.path("state/flow/store.db")).unwrap();
-        assert_eq!(store.execute("UPDATE steps SET sent_at = sent_at - 31 * 60000", []).unwrap(), 1);
+        assert_eq!(store.execute("UPDATE steps SET asked_at = asked_at - 31 * 60000", []).unwrap(), 1);
         project.openclaw(&["runs", "resume", &run]).exits(code);
         assert_eq!(project.path("ran").exists(), code == 0);
     }

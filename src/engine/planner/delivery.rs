@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::frame::{Frame, Replay};
 use super::ledger::Address;
 use super::lineage::{sorted, union, without};
-use super::{Earlier, End, Port, Report, Turn, action, branches, detour, step, tries, verify};
+use super::{Earlier, End, Port, Report, Turn, action, branches, detour, halves, step, tries, verify};
 use crate::flow::{FALLBACK, Node};
 use crate::steps::Role;
 use crate::store::{Effect, ItemId, Items, LedgerRow, Purpose};
@@ -57,13 +57,18 @@ async fn deliver(port: &Port, frame: &Frame, node: &Arc<Node>) -> Report {
     let mut subjects = frame.active_subjects();
     let mut records = 0;
     if frame.concern.subject.is_none() && frame.detour.is_none() && !is_whole_already(frame, &address) {
-        for row in unsettled(frame, node, &subjects, &address) {
-            report.absorb(settle(port, frame, node, &row, &mut records).await);
-        }
+        settle_all(port, frame, node, &subjects, &mut records, &mut report).await;
         subjects = without(&subjects, &union(&report.tally.stopped));
     }
     let (done, shares) = divide(frame, node, &subjects, &address);
     let is_all_here = subjects.len() == frame.concern.subjects.len();
+
+    let divisible = match &shares[..] {
+        [Share { items, begun: None }] if frame.detour.is_none() && halves::may_help(frame, items, &address) => {
+            Some(items.clone())
+        }
+        _ => None,
+    };
 
     let mut own = if done.is_some() && must_be_done_again(frame, node) {
         let mut again = do_again(port, frame, node, done.as_deref(), shares.is_empty()).await;
@@ -87,6 +92,9 @@ async fn deliver(port: &Port, frame: &Frame, node: &Arc<Node>) -> Report {
         detour::run_each(port, frame, node, &address, shares, records, &mut all).await;
         all
     };
+    if let Some(items) = divisible.filter(|_| halves::is_refusal(&own)) {
+        own = Box::pin(halves::send(port, frame, node, &items, own, records + 1)).await;
+    }
     if let Some(failure) = own.failure() {
         detour::remember_failure(frame, &address, failure);
     }
@@ -125,6 +133,20 @@ pub fn for_share(frame: &Frame, share: &Share) -> Frame {
 fn is_whole_already(frame: &Frame, address: &Address) -> bool {
     let is_its_own = |row: &Arc<Earlier>| row.record.ledger.as_ref().is_some_and(|row| row.subject > 0);
     matches!(*frame.concern.subjects, [item] if frame.past.ledger.at(item, address).iter().all(is_its_own))
+}
+
+/// Looks into the earlier sendings for `subjects` that need it, and adds what comes of that to `report`.
+pub async fn settle_all(
+    port: &Port,
+    frame: &Frame,
+    node: &Arc<Node>,
+    subjects: &Items,
+    records: &mut usize,
+    report: &mut Report,
+) {
+    for row in unsettled(frame, node, subjects, &frame.address()) {
+        report.absorb(settle(port, frame, node, &row, records).await);
+    }
 }
 
 /// The earlier sendings that must be looked into before any of their items is sent again.

@@ -47,6 +47,8 @@ pub struct Visit {
     address: Address,
     subject: i64,
     was_refused: bool,
+    /// Whether a refusal would be of an item that has been refused alone before. None if it would not count.
+    counts_as_suspect: Option<bool>,
     /// It has never been refused, or longer ago than the others. So the order of a loop starves no item.
     is_due: bool,
     is_effect: bool,
@@ -69,10 +71,15 @@ impl Visit {
             .then(|| {
                 let (ledger, address) = (&frame.past.ledger, frame.address());
                 let rows = ledger.known(&concern.subjects).into_iter().flat_map(|item| ledger.within(item, &address));
-                let refusal = rows.filter(|_| is_effect).filter_map(|(_, row)| row.refusal()).max();
+                let refusals: Vec<_> = rows.filter(|_| is_effect).filter_map(|(_, row)| row.refusal()).collect();
+                let alone = refusals.iter().copied().filter(|(_, subject)| *subject > 0).max();
+                let is_digest = concern.subjects.len() > 1;
                 let is_due =
-                    refusal.is_none_or(|refusal| ledger.is_among_oldest(refusal, &address.step, MOST_REFUSALS));
-                Self { address, subject: concern.subject(), was_refused: refusal.is_some(), is_due, is_effect }
+                    is_digest || alone.is_none_or(|alone| ledger.is_among_oldest(alone, &address.step, MOST_REFUSALS));
+                let (subject, was_refused) = (concern.subject(), !refusals.is_empty());
+                // A digest that is refused again is sent in parts, and only those of one item tell about the destination.
+                let counts_as_suspect = (!is_digest || !was_refused).then_some(alone.is_some());
+                Self { address, subject, was_refused, counts_as_suspect, is_due, is_effect }
             })
     }
 }
@@ -129,12 +136,12 @@ impl Destinations {
             Some(Trouble::NoConnection | Trouble::Busy) => true,
             // A 5xx that one item gets twice may be that item's doing.
             Some(Trouble::Broken) => turn.is_effect && !turn.was_refused,
-            None => false,
+            Some(Trouble::SignedOut) | None => false,
         };
         if is_down {
             state.found_down_by = Some((turn.subject, turn.address.part.clone()));
         } else if trouble != Some(Trouble::LeftAlone) && (turn.is_effect || failure.fault == Fault::Passing) {
-            state.refused.insert(turn.subject, turn.was_refused);
+            state.refused.extend(turn.counts_as_suspect.map(|is_suspect| (turn.subject, is_suspect)));
         }
         if trouble != Some(Trouble::LeftAlone) || is_down {
             state.cause = failure.message.lines().next().unwrap_or_default().to_owned();

@@ -141,11 +141,17 @@ impl Ledger {
         rules.any(|(step, part)| *step == address.step && address.part.starts_with(part))
     }
 
-    /// Whether `refusal` is one of the `count` oldest at `step`.
+    pub(super) fn was_approved_with_others(&self, item: ItemId) -> bool {
+        let rows = self.0.lock();
+        let mut digests = rows.subjects_of(item).skip(1).flat_map(|subject| rows.of_subject(subject));
+        digests.any(|row| row.record.purpose() == Some(Purpose::Approval))
+    }
+
+    /// Whether `refusal` is one of the `count` oldest that single items have met at `step`.
     pub(super) fn is_among_oldest(&self, refusal: Refusal, step: &str, count: usize) -> bool {
         let Rows { by_address, oldest_refusals, .. } = &mut *self.0.lock();
         let latest = oldest_refusals.entry(step.to_owned()).or_insert_with(|| {
-            let rows = by_address.iter().filter(|((_, at, _), _)| at == step);
+            let rows = by_address.iter().filter(|((subject, at, _), _)| *subject > 0 && at == step);
             rows.filter_map(|(_, row)| row.refusal()).collect::<BTreeSet<_>>().into_iter().nth(count - 1)
         });
         latest.is_none_or(|latest| refusal <= latest)
@@ -154,12 +160,7 @@ impl Ledger {
     /// Those of `items` of which the ledger has any row.
     pub(super) fn known(&self, items: &Items) -> Vec<ItemId> {
         let rows = self.0.lock();
-        let has_row = |item: ItemId| {
-            rows.by_address
-                .range((item, String::new(), String::new())..)
-                .next()
-                .is_some_and(|((of, ..), _)| *of == item)
-        };
+        let has_row = |item: ItemId| rows.of_subject(item).next().is_some();
         items
             .iter()
             .copied()
@@ -225,6 +226,11 @@ impl Rows {
             None => row.step.clone(),
         };
         self.by_address.insert((row.subject, path, row.part.clone()), earlier);
+    }
+
+    fn of_subject(&self, subject: i64) -> impl Iterator<Item = &Arc<Earlier>> {
+        let rows = self.by_address.range((subject, String::new(), String::new())..);
+        rows.take_while(move |((of, ..), _)| *of == subject).map(|(_, row)| row)
     }
 
     fn subjects_of(&self, item: ItemId) -> impl Iterator<Item = i64> {

@@ -23,6 +23,7 @@ mod each;
 mod elements;
 mod flow;
 mod frame;
+mod halves;
 mod ledger;
 mod lineage;
 mod once;

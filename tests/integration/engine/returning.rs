@@ -221,3 +221,40 @@ fn the_ledger_outlives_pruned_runs() {
     relay.recover();
     assert_eq!([relay.a.posts(), relay.b.posts()], [["1"]; 2]);
 }
+
+#[test]
+fn a_digest_that_is_refused_again_is_sent_in_halves_until_its_bad_item_stands_alone() {
+    let relay = Relay::new(&format!("  - {{when: steps.fresh, {}}}", post("TO_A", IDS)));
+    relay.a.treat(|post| if post.contains('2') { Treatment::Refuse(400) } else { Treatment::Store });
+    relay.run_with([1, 2, 3, 4]).exits(1);
+    assert_eq!(relay.a.site.posts(), ["1234"]);
+    relay.project.run().exits(1).says("sent in parts").says("1 item waits");
+    relay.run_with([5, 6]).exits(1);
+    relay.recover();
+    assert_eq!(relay.a.posts(), ["1", "34", "56", "2"]);
+}
+
+#[test]
+fn a_digest_that_an_outage_has_made_too_long_still_arrives() {
+    let relay = Relay::new(&format!("  - {{when: steps.fresh, {}}}", post("TO_A", IDS)));
+    relay.a.treat(|_| Treatment::Refuse(429));
+    relay.run_with(1..=8).exits(1);
+    relay.a.treat(|post| if post.len() > 2 { Treatment::Refuse(413) } else { Treatment::Store });
+    relay.project.run().exits(0);
+    relay.recover();
+    assert_eq!(relay.a.posts(), ["12", "34", "56", "78"]);
+}
+
+#[test]
+fn a_digest_stays_whole_if_it_was_approved_or_the_password_is_wrong() {
+    for (above, status) in [(format!("  - {{when: steps.fresh, approve: \"{IDS}\"}}\n"), 400), (String::new(), 401)] {
+        let relay = Relay::new(&format!("{above}  - {{when: steps.fresh, {}}}", post("TO_A", IDS)));
+        relay.a.treat(move |_| Treatment::Refuse(status));
+        if relay.run_with([1, 2]).code == Some(3) {
+            relay.project.on_last_run("approve", &[]).exits(1);
+        }
+        relay.project.run().exits(1);
+        relay.recover();
+        assert_eq!(relay.a.site.posts(), ["12"; 3], "{status}");
+    }
+}

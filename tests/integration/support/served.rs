@@ -39,8 +39,8 @@ impl Project {
     pub fn invent_runs(&self, runs: u32, flows: u32) {
         self.runs();
         let sql = "WITH RECURSIVE counter (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counter WHERE n < ?1) \
-                   INSERT INTO runs (id, flow, file, status, remembers, trigger, started_at, ended_at, given) \
-                   SELECT printf('r%09d', n), 'flow-' || (n % ?2), '', iif(n % 97, 'succeeded', 'failed'), FALSE, 'cron', \
+                   INSERT INTO runs (id, flow, file, status, trigger, started_at, ended_at, given) \
+                   SELECT printf('r%09d', n), 'flow-' || (n % ?2), '', iif(n % 97, 'succeeded', 'failed'), 'cron', \
                    (unixepoch() - ?1 + n) * 1000, (unixepoch() - ?1 + n) * 1000 + n % 900, '{\"inputs\": {}, \"trigger\": {}}' \
                    FROM counter";
         rusqlite::Connection::open(self.path("state/flow/store.db")).unwrap().execute(sql, [runs, flows]).unwrap();

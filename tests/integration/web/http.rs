@@ -75,7 +75,7 @@ fn a_post_is_not_done_only_when_that_is_certain() {
         "/api/" => status(200, "a list"),
         path => status(path[1..].parse().unwrap(), "because"),
     });
-    for (path, exit) in [("400", 1), ("429", 1), ("503", 1), ("500", 3), ("504", 3), ("form", 3), ("api", 3)] {
+    for (path, exit) in [("400", 1), ("429", 1), ("503", 3), ("500", 3), ("504", 3), ("form", 3), ("api", 3)] {
         project(&site, &format!("retry: 0, http: {{ url: 'SITE/{path}', json: 1 }}")).run().exits(exit);
     }
     assert_eq!(output(&site, "http: { url: 'SITE/409', json: 1, expect: 409 }")["text"], "because");

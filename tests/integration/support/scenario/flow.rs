@@ -114,10 +114,11 @@ impl Flow {
         self.parts.iter().flat_map(|part| &part.channels)
     }
 
-    /// The channels that get one story a post, and so can refuse one alone.
-    pub fn single_channels(&self) -> Vec<String> {
-        let loops = self.parts.iter().filter(|part| matches!(part.shape, Shape::Loop | Shape::ApprovedLoop));
-        loops.flat_map(|part| &part.channels).flat_map(Channel::places).collect()
+    /// The places that may refuse a story for good. A batch that one recipient has is not divided for another.
+    pub fn choosy_places(&self) -> Vec<String> {
+        let channels = self.parts.iter().flat_map(|part| part.channels.iter().map(move |one| (part.shape, one)));
+        let is_divisible = |(shape, channel): &(Shape, &Channel)| *shape != Shape::Batches || !channel.to_recipients;
+        channels.filter(is_divisible).flat_map(|(_, channel)| channel.places()).collect()
     }
 
     /// Makes one edit, and says which.

@@ -110,7 +110,8 @@ impl Scenario {
             let is_quiet = !self.ask_person() && self.world.posts().len() == before;
             quiet_days = if is_quiet { quiet_days + 1 } else { 0 };
             // Refused stories take turns, and under a `limit` so do those that a filter leaves out.
-            let takes_turns = if self.flow.limit.is_some() { self.world.story_count() } else { self.world.bad_count() };
+            let takes_turns =
+                if self.flow.limit.is_some() { self.world.story_count() } else { 2 * self.world.bad_count() };
             if quiet_days > if self.missing().is_empty() { 0 } else { takes_turns } || self.judgement.is_refused {
                 break;
             }

@@ -103,7 +103,7 @@ impl World {
         for _ in 0..if random.u8(..10) == 0 { 10 } else { random.usize(..4) } {
             state.stories.push(match random.u8(..12) {
                 0 if flow.pages.is_some() => Flaw::DeadPage,
-                1 => random.choice(flow.single_channels()).map(Flaw::RefusedAt).unwrap_or_default(),
+                1 => random.choice(flow.choosy_places()).map(Flaw::RefusedAt).unwrap_or_default(),
                 _ => Flaw::None,
             });
         }
@@ -275,7 +275,7 @@ impl State {
     fn treatment(&mut self, receiver: usize, place: &str, body: &str) -> Treatment {
         use Treatment::{DropAndAnswer, DropAndHangUp, SayNo, Store, StoreAndAnswer, StoreAndHangUp};
         let is_bad =
-            |(n, flaw): (usize, &Flaw)| *flaw == Flaw::RefusedAt(place.into()) && body.starts_with(&format!("s{n}."));
+            |(n, flaw): (usize, &Flaw)| *flaw == Flaw::RefusedAt(place.into()) && body.contains(&format!("s{n}."));
         if self.stories.iter().enumerate().any(is_bad) {
             return DropAndAnswer(400);
         } else if self.weather[receiver] == Weather::Fine || self.random.bool() {
