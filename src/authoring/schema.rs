@@ -118,7 +118,8 @@ fn as_written(schema: Json) -> Json {
     let Some(types) = schema.get("type").cloned() else { return schema.into() };
     let is = |name: &str| types == name || types.as_array().is_some_and(|types| types.contains(&name.into()));
     if is("string") && !schema.contains_key("enum") && !schema.contains_key("const") {
-        schema.insert("type".into(), json!(["string", "number", "boolean", "null"]));
+        let widened = ["string", "number", "boolean", "null"].into_iter().chain(is("array").then_some("array"));
+        schema.insert("type".into(), widened.collect());
         return schema.into();
     }
     let single = schema.get("items").filter(|items| is("array") && items.is_object()).cloned();
