@@ -292,7 +292,8 @@ pub fn replayed(frame: &Frame, node: &Node, trace: &Trace, value: Value) -> Repo
         report.tally.proposed = trace.created.clone();
         return report;
     }
-    let only = frame.pass.wanted.only.as_ref().filter(|_| kind == Some(MemoryKind::Dedupe));
+    // On a detour for other items, a change keeps its value, so that the conditions on the way still hold.
+    let only = frame.pass.wanted.only.as_ref().filter(|_| kind.is_some());
     let is_ours =
         |item: &ItemId| !frame.past.lost.contains(item) && only.is_none_or(|only| only.binary_search(item).is_ok());
     report.tally.created = trace.created.iter().copied().filter(is_ours).collect();

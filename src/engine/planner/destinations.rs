@@ -26,7 +26,7 @@ pub struct Destinations {
 
 #[derive(Default)]
 struct State {
-    /// The subjects that were refused since the last success, each with whether it had been refused before.
+    /// The subjects that were refused since the last success, each with whether it had been refused alone before.
     refused: BTreeMap<i64, bool>,
     /// The subject and part that found it down. It alone may try again, as a `retry` around it does.
     found_down_by: Option<(i64, String)>,
@@ -47,8 +47,8 @@ pub struct Visit {
     address: Address,
     subject: i64,
     was_refused: bool,
-    /// Whether a refusal would be of an item that has been refused alone before. None if it would not count.
-    counts_as_suspect: Option<bool>,
+    was_refused_alone: bool,
+    is_digest: bool,
     /// It has never been refused, or longer ago than the others. So the order of a loop starves no item.
     is_due: bool,
     is_effect: bool,
@@ -77,9 +77,7 @@ impl Visit {
                 let is_due =
                     is_digest || alone.is_none_or(|alone| ledger.is_among_oldest(alone, &address.step, MOST_REFUSALS));
                 let (subject, was_refused) = (concern.subject(), !refusals.is_empty());
-                // A digest that is refused again is sent in parts, and only those of one item tell about the destination.
-                let counts_as_suspect = (!is_digest || !was_refused).then_some(alone.is_some());
-                Self { address, subject, was_refused, counts_as_suspect, is_due, is_effect }
+                Self { address, subject, was_refused, was_refused_alone: alone.is_some(), is_digest, is_due, is_effect }
             })
     }
 }
@@ -141,7 +139,10 @@ impl Destinations {
         if is_down {
             state.found_down_by = Some((turn.subject, turn.address.part.clone()));
         } else if trouble != Some(Trouble::LeftAlone) && (turn.is_effect || failure.fault == Fault::Passing) {
-            state.refused.extend(turn.counts_as_suspect.map(|is_suspect| (turn.subject, is_suspect)));
+            // A digest that is refused again is sent in parts, and only those of one item tell about the destination.
+            if !(turn.is_digest && turn.was_refused) {
+                state.refused.insert(turn.subject, turn.was_refused_alone);
+            }
         }
         if trouble != Some(Trouble::LeftAlone) || is_down {
             state.cause = failure.message.lines().next().unwrap_or_default().to_owned();

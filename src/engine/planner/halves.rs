@@ -59,7 +59,8 @@ pub async fn send(
         }
         bad_in_a_row = if is_refusal(&report) { bad_in_a_row + 1 } else { 0 };
         // A `once` key allows one message.
-        let is_last = if report.failure().is_some() { !is_refusal(&report) } else { frame.once.is_some() };
+        let is_last =
+            (frame.once.is_some() && report.tally.has_acted) || (report.failure().is_some() && !is_refusal(&report));
         let value = report.value();
         sent.absorb(report);
         value.into_iter().for_each(|value| sent.give(value));

@@ -258,3 +258,20 @@ fn a_digest_stays_whole_if_it_was_approved_or_the_password_is_wrong() {
         assert_eq!(relay.a.site.posts(), ["12"; 3], "{status}");
     }
 }
+
+#[test]
+fn an_item_that_missed_a_digest_gets_its_own_although_a_change_was_in_that_digest() {
+    let relay = Relay::new(&format!(
+        "  - {{id: count, diff: '{{{{ steps.list.json | length }}}}'}}\n{}  - {{when: steps.count.changed and steps.fresh, {}}}\n  \
+         - {{when: steps.count.changed, {}}}",
+        each_to("TO_A", ""),
+        post("TO_B", IDS),
+        post("TO_A", "count")
+    ));
+    relay.run_with([""; 0]).exits(0);
+    relay.a.treat(|post| if post == "1" { Treatment::Store } else { Treatment::Refuse(400) });
+    relay.run_with([1, 2]).exits(1);
+    relay.recover();
+    assert_eq!(relay.a.posts(), ["1", "2", "count"]);
+    assert_eq!(relay.b.posts(), ["1", "2"]);
+}
