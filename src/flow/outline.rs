@@ -22,7 +22,7 @@ fn outline_block(block: &Block, outer: &StepOutline, is_kept: bool, steps: &mut 
     for node in &block.nodes {
         let is_kept = is_kept || node.traits.feeds_approval || node.traits.feeds_cursor;
         let mut step = below(outer, &node.key, &node.label);
-        (step.id, step.kind) = (node.id.as_deref().map(Into::into), node.kind_name().into());
+        step.kind = node.kind_name().into();
         step.is_effect = node.is_effect && node.role() != Role::Pause;
         add_features(&mut step, &node.written);
 

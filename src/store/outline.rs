@@ -21,7 +21,6 @@ pub struct StepOutline {
     pub path: String,
     /// The same, as people know it.
     pub label: String,
-    pub id: Option<String>,
     pub kind: String,
     pub is_effect: bool,
     /// Hashes of the words that are written in it, and in the steps around it.
@@ -45,6 +44,11 @@ impl StepOutline {
             .extend((0..weight).map(|seed| xxhash_rust::xxh3::xxh3_64_with_seed(word.as_bytes(), seed.into()) as u32));
     }
 
+    /// Its id, or else a hash of its content.
+    fn own_key(&self) -> Option<&str> {
+        self.path.rsplit('/').next()
+    }
+
     /// From 0 to 1, if the two could be one step.
     fn likeness(&self, other: &Self) -> Option<f64> {
         let shared = self.features.intersection(&other.features).count();
@@ -57,7 +61,7 @@ impl StepOutline {
 const TESTS: [fn(&Known, &StepOutline) -> Option<f64>; 4] = [
     |old, new| (old.becomes.as_ref() == Some(&new.label)).then_some(1.0),
     |old, new| (old.step.path == new.path).then_some(1.0),
-    |old, new| old.step.likeness(new).filter(|_| new.id.is_some() && old.step.id == new.id),
+    |old, new| old.step.likeness(new).filter(|_| old.step.own_key() == new.own_key()),
     |old, new| old.step.likeness(new),
 ];
 
