@@ -115,7 +115,8 @@ fn changing_guids_look_old_without_the_cache() {
     let (relay, poll) = feed_relay();
     for guid in ["a", "b", "c"] {
         poll(&relay, &[[guid, "https://town.example/1", "Tides"]]);
-        let files = std::fs::read_dir(relay.project.path("state/flow")).unwrap().map(|file| file.unwrap().path());
+        let files =
+            std::fs::read_dir(relay.project.path("state/flow")).into_iter().flatten().map(|file| file.unwrap().path());
         files
             .filter(|file| file.to_string_lossy().contains("cache.db"))
             .for_each(|file| std::fs::remove_file(file).unwrap());
