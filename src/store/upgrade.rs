@@ -1,42 +1,48 @@
 //! From format 1 to format 2. There, what was done for an unfinished item stood in the records of the run that
 //! owed it. Here it stands in the ledger.
 
-use std::collections::{BTreeMap, HashSet};
+mod keys;
+mod ledger_rows;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use rusqlite::params;
 use serde_json::{Map, Value as Json, json};
 
+use self::keys::{Keys, hash, parsed};
+use self::ledger_rows::LedgerRows;
 use super::backlog::{cursor_key, cursor_memory};
 use super::items::SealedOrigin;
-use super::outline::{self, Known};
 use super::records::AsJson;
-use super::{
-    Attempted, Connection, Effect, ItemId, LedgerRow, Purpose, Row, RunSeq, StepOutline, StepRecord, StepStatus,
-};
+use super::{Attempted, Connection, ItemId, LedgerRow, Row, RunSeq, RunStatus, StepRecord};
 use super::{execute, fate, insert, ledger, memories, row, rows, steps, value};
 use crate::failure::Failure;
-
-/// Each loop that may or may not be over items doubles the rows of a step inside it.
-const MOST_UNCLEAR_LOOPS: usize = 4;
 
 pub(super) fn fill_ledger(db: &Connection) -> Attempted<()> {
     for table in ["steps", "runs"] {
         split_doubt_messages(db, table)?;
     }
-    let sql = "UPDATE items SET flow = coalesce((SELECT flow FROM runs WHERE seq = items.run), (SELECT flow FROM memories WHERE id = memory)) WHERE state <> 'seen'";
+    // A subflow's items are its caller's to finish. If an item's own run is gone, those of other items tell who that is.
+    let sql = "UPDATE items SET flow = coalesce((SELECT flow FROM runs WHERE seq = items.run), \
+               (SELECT runs.flow FROM items AS other JOIN runs ON seq = other.run WHERE other.memory = items.memory ORDER BY seq DESC LIMIT 1), \
+               (SELECT flow FROM memories WHERE id = items.memory)) WHERE state <> 'seen'";
     execute(db, sql, [])?;
-    let sql = "SELECT seq, flow, given, owed AND remembers OR status = 'running' AND remembers, status FROM runs \
-               WHERE owed OR status = 'running' OR seq IN (SELECT run FROM items WHERE state <> 'seen') ORDER BY seq";
+    let is_open = "(owed OR status IN ('running', 'waiting', 'in_doubt') OR \
+                   (status = 'interrupted' AND EXISTS (SELECT 1 FROM steps WHERE run = seq AND steps.status = 'approved')))";
+    let sql = format!(
+        "SELECT seq, flow, given, remembers AND {is_open}, status FROM runs \
+         WHERE (remembers AND {is_open}) OR seq IN (SELECT run FROM items WHERE state <> 'seen') ORDER BY seq"
+    );
     let run = |row: &Row<'_>| {
         Ok(OldRun {
             seq: row.get(0)?,
             flow: row.get(1)?,
-            given: row.get(2)?,
+            given: parsed(&row.get::<_, String>(2)?).unwrap_or_default(),
             has_cursor: row.get(3)?,
             status: row.get(4)?,
         })
     };
-    rows(db, sql, [], run)?.iter().try_for_each(|run| run.move_to_ledger(db))?;
+    rows(db, &sql, [], run)?.iter().try_for_each(|run| run.move_to_ledger(db))?;
     execute(db, "UPDATE items SET state = 'unfinished' WHERE state IN ('owed', 'returned')", []).map(drop)
 }
 
@@ -58,84 +64,93 @@ fn split_doubt_messages(db: &Connection, table: &str) -> Attempted<()> {
 struct OldRun {
     seq: RunSeq,
     flow: String,
-    given: String,
+    /// Its inputs and its trigger.
+    given: Json,
     has_cursor: bool,
-    status: String,
+    status: RunStatus,
 }
 
 impl OldRun {
     fn move_to_ledger(&self, db: &Connection) -> Attempted<()> {
         let sql = format!("SELECT {}, input, output FROM steps WHERE run = ? ORDER BY started_at", steps::BRIEF);
         let records = rows(db, &sql, [self.seq], steps::whole)?;
-        let origin = self.origin(db, false)?;
-        let sql = "UPDATE items SET origin = ? WHERE run = ? AND state <> 'seen' AND step NOT LIKE '%[%'";
-        execute(db, sql, [origin, self.seq])?;
+        let keys = Keys::of(&records);
+        self.add_origins(db, &records, &keys)?;
         let cursor = self.has_cursor.then(|| self.add_cursor(db)).transpose()?;
         let proposals = self.move_proposals(db, cursor)?;
-        let unfinished: HashSet<ItemId> =
-            rows(db, "SELECT id FROM items WHERE run = ? AND state <> 'seen'", [self.seq], |row| row.get(0))?
-                .into_iter()
-                .collect();
+        let sql = "SELECT id FROM items WHERE run = ? AND state <> 'seen' ORDER BY id";
+        let unfinished: Vec<ItemId> = rows(db, sql, [self.seq], |row| row.get(0))?;
+        LedgerRows { db, run: self, keys, unfinished: &unfinished, cursor, proposals }.add(&records)?;
 
-        let mut known = outline::load(db, &self.flow)?;
-        for mut record in records {
-            record.trace.items = record.trace.items.iter().filter(|item| !proposals.contains(item)).copied().collect();
-            let items: Vec<ItemId> = match (innermost_item(&record.key), &*record.trace.items) {
-                (Some(item), _) => vec![item],
-                (None, []) => cursor.into_iter().collect(),
-                (None, items) => items.to_vec(),
-            };
-            if let Some(purpose) = purpose_of(&record).filter(|_| items.iter().any(|item| unfinished.contains(item))) {
-                let step = self.add_rows(db, &mut record, &items, purpose)?;
-                if known.iter().all(|known| known.name != step.path) {
-                    known.push(Known { name: step.path.clone(), step, becomes: None });
-                }
-            }
-        }
-        outline::save(db, &self.flow, &known)?;
-
-        let mut items: Vec<ItemId> = unfinished.into_iter().collect();
-        items.sort_unstable();
-        for item in ledger::having(db, &items, ledger::DELIVERED)? {
+        let begun = ledger::having(db, &unfinished, ledger::DELIVERED)?;
+        for item in &begun {
             execute(db, "UPDATE items SET is_begun = TRUE WHERE id = ?", [item])?;
         }
-        let asks = !steps::matching(db, self.seq, steps::ASKING)?.is_empty();
-        if asks && self.status != "cancelled" {
+        let asks = self.status != RunStatus::Cancelled && !steps::matching(db, self.seq, steps::ASKING)?.is_empty();
+        if asks || self.status == RunStatus::Running {
             execute(db, "UPDATE items SET state = 'reserved' WHERE run = ? AND state = 'owed'", [self.seq])?;
             execute(db, "UPDATE runs SET status = 'waiting' WHERE seq = ? AND status = 'failed'", [self.seq])?;
+        } else if let Some(cursor) = cursor.filter(|cursor| !begun.contains(cursor))
+            && ledger::having(db, &[cursor], "purpose = 'approval'")?.is_empty()
+        {
+            ledger::delete_items(db, "id = ?", [cursor])?;
         }
+        // The steps for its items may run only when its change or cursor is there too.
         let sql = "UPDATE items SET cohort = ?1 WHERE run = ?1 AND state <> 'seen' AND origin IS NOT NULL AND cohort IS NULL AND EXISTS \
                    (SELECT 1 FROM items JOIN memories ON memories.id = memory WHERE run = ?1 AND kind <> 'dedupe')";
         execute(db, sql, [self.seq]).map(drop)
     }
 
-    /// Sealed JSON is still JSON, so its parts can be moved without the key.
-    fn origin(&self, db: &Connection, with_memory: bool) -> Attempted<i64> {
-        let given: Json = serde_json::from_str(&self.given).unwrap_or_default();
-        let mut origin = json!({"inputs": given["inputs"], "trigger": given["trigger"]});
-        if with_memory {
-            let merged = |maps: String| {
-                maps.lines()
-                    .filter_map(|map| serde_json::from_str::<Map<_, _>>(map).ok())
-                    .flatten()
-                    .collect::<Map<_, _>>()
-            };
-            let snapshot = |row: &Row<'_>| Ok((row.get::<_, String>(0)?, merged(row.get(1)?)));
-            let memory: BTreeMap<_, _> =
-                rows(db, "SELECT flow, value FROM snapshots WHERE run = ?", [self.seq], snapshot)?
-                    .into_iter()
-                    .collect();
-            origin["memory"] = json!(memory);
+    /// The ledger's subject for the effects that are for no item.
+    fn context(&self) -> i64 {
+        LedgerRow::subject_from(json!([self.given["inputs"], self.given["trigger"]]).to_string().as_bytes())
+    }
+
+    /// Saves the run's inputs and trigger with one more field, and gives the id.
+    fn origin(&self, db: &Connection, field: &str, content: Json) -> Attempted<i64> {
+        let value =
+            json!({"inputs": self.given["inputs"], "trigger": self.given["trigger"], field: content}).to_string();
+        SealedOrigin { id: LedgerRow::subject_from(value.as_bytes()), context: self.context(), value }.save(db)
+    }
+
+    /// Format 1 has only the hashes of the loop elements around an item's step. An item whose elements are not found
+    /// among the run's values gets no origin, and is handed out when a run comes to its step and scope.
+    fn add_origins(&self, db: &Connection, records: &[StepRecord], keys: &Keys<'_>) -> Attempted<()> {
+        fn add_elements(value: &Json, known: &mut HashMap<String, Json>) {
+            let elements = value.as_array().into_iter().flatten();
+            known.extend(elements.clone().map(|element| (hash(&element.to_string()), element.clone())));
+            elements
+                .chain(value.as_object().into_iter().flat_map(Map::values))
+                .for_each(|inner| add_elements(inner, known));
         }
-        let value = origin.to_string();
-        let id = LedgerRow::subject_from(value.as_bytes());
-        SealedOrigin { id, context: id, value }.save(db)
+        let sql = "SELECT DISTINCT items.step, memories.label FROM items JOIN memories ON memories.id = memory WHERE run = ? AND state <> 'seen'";
+        let (places, scopes): (Vec<String>, Vec<String>) =
+            rows(db, sql, [self.seq], |row| Ok((row.get::<_, String>(0)?, row.get::<_, String>(1)?)))?
+                .into_iter()
+                .unzip();
+        let mut known = HashMap::new();
+        if places.iter().any(|place| place.contains('[')) {
+            let outputs = records.iter().filter_map(|record| parsed(record.output.as_deref()?));
+            outputs.chain([self.given.clone(), scopes.into()]).for_each(|value| add_elements(&value, &mut known));
+        }
+        for step in places {
+            let Some(elements) = keys.elements(&step, &known) else { continue };
+            let place: String = elements.iter().map(|(key, _)| format!("[{key}]")).collect();
+            let sql = "UPDATE items SET origin = ?, place = ? WHERE run = ? AND state <> 'seen' AND step = ?";
+            execute(db, sql, params![self.origin(db, "loops", json!(elements))?, place, self.seq, step])?;
+        }
+        Ok(())
     }
 
     fn add_cursor(&self, db: &Connection) -> Attempted<ItemId> {
+        let merged = |maps: String| maps.lines().filter_map(parsed::<Map<_, _>>).flatten().collect::<Map<_, _>>();
+        let snapshot = |row: &Row<'_>| Ok((row.get::<_, String>(0)?, merged(row.get(1)?)));
+        let read = rows(db, "SELECT flow, value FROM snapshots WHERE run = ?", [self.seq], snapshot)?;
+        let origin = self.origin(db, "memory", json!(BTreeMap::from_iter(read)))?;
         let (memory, _) = memories::find_or_create(db, &cursor_memory(&self.flow))?;
-        let sql = "INSERT INTO items (memory, key, state, run, step, listed_at, label, flow, origin) VALUES (?, ?, 'owed', ?, '', 0, 'cursor', ?, ?)";
-        insert(db, sql, params![memory, cursor_key(self.seq), self.seq, self.flow, self.origin(db, true)?])
+        let sql = "INSERT INTO items (memory, key, state, run, step, listed_at, label, flow, origin) \
+                   VALUES (?, ?, 'owed', ?3, '', (SELECT started_at FROM runs WHERE seq = ?3), 'cursor', ?, ?)";
+        insert(db, sql, params![memory, cursor_key(self.seq), self.seq, self.flow, origin])
     }
 
     /// What `diff` and `remember` had proposed counted as kept for later runs, and now is. Gives the ids that `remember` had.
@@ -158,7 +173,7 @@ impl OldRun {
                 // The step's own output knows best what it compared with.
                 let sql = "SELECT output FROM steps WHERE run = ?1 AND key = (SELECT step FROM items WHERE id = ?2)";
                 let output = row(db, sql, [self.seq, id], |row| steps::output_at(row, 0))?.flatten();
-                let output = output.and_then(|output| serde_json::from_str::<Json>(&output).ok());
+                let output = output.as_deref().and_then(parsed::<Json>);
                 let before =
                     output.map_or(before, |output| (output["first"] != true).then(|| output["before"].to_string()));
                 execute(db, "UPDATE items SET previous = ?, label = 'a change' WHERE id = ?", params![before, id])?;
@@ -176,81 +191,4 @@ impl OldRun {
         }
         Ok(remembered)
     }
-
-    fn add_rows(
-        &self,
-        db: &Connection,
-        record: &mut StepRecord,
-        items: &[ItemId],
-        purpose: Purpose,
-    ) -> Attempted<StepOutline> {
-        let (path, parts) = addresses(&record.key, items);
-        let row_for = |part: &String| LedgerRow {
-            items: items.into(),
-            is_digest: !record.key.contains('['),
-            ..LedgerRow::new(LedgerRow::subject_of(items), path.clone(), part.clone(), purpose)
-        };
-        // Format 1 kept every result of an owed run, so each stands as if it came before the first effect.
-        let as_kept =
-            StepRecord { started_at: if purpose == Purpose::Kept { 0 } else { record.started_at }, ..record.clone() };
-        for part in &parts {
-            ledger::follow(db, self.seq, &row_for(part), &as_kept, &record.output)?;
-        }
-        let sql = "UPDATE steps SET ledger_subject = ?, ledger_step = ?, ledger_part = ? WHERE run = ? AND key = ?";
-        execute(db, sql, params![LedgerRow::subject_of(items), path, parts[0], self.seq, record.key])?;
-
-        let depth = path.split('/').count();
-        let label =
-            record.path.split('/').take(depth).filter_map(|step| step.split('[').next()).collect::<Vec<_>>().join("/");
-        let id = path.rsplit('/').next().filter(|key| !key.starts_with('#')).map(Into::into);
-        let kind = record.kind.trim_end_matches("_part").to_owned();
-        Ok(StepOutline {
-            path,
-            label,
-            id,
-            kind,
-            is_effect: purpose == Purpose::Effect || record.key.contains("/:"),
-            features: Default::default(),
-        })
-    }
-}
-
-fn purpose_of(record: &StepRecord) -> Option<Purpose> {
-    let has_succeeded = record.status == StepStatus::Succeeded;
-    match &*record.kind {
-        _ if record.key.contains("!verify") || record.key.contains("!on_failure") => None,
-        "approve" => Some(Purpose::Approval),
-        "remember" => has_succeeded.then_some(Purpose::Cursor),
-        "dedupe" | "diff" => None,
-        _ if record.effect != Effect::None => Some(Purpose::Effect),
-        _ => (has_succeeded && record.output.is_some()).then_some(Purpose::Kept),
-    }
-}
-
-fn item_of(element: &str) -> Option<ItemId> {
-    element.strip_prefix('i')?.split('-').next()?.parse().ok()
-}
-
-fn innermost_item(key: &str) -> Option<ItemId> {
-    key.split('[').skip(1).filter_map(|element| item_of(element.split(']').next()?)).last()
-}
-
-/// The step's path, and each part that format 2 may know the record by. A key does not tell a batch of items, or
-/// a loop around `dedupe`, which have no place in a part, from a recipient, which has. The fullest comes first.
-fn addresses(key: &str, items: &[ItemId]) -> (String, Vec<String>) {
-    let (own, child) = key.split_at(key.find("/:").unwrap_or(key.len()));
-    let (mut path, mut parts, mut rest) = (String::new(), vec![String::new()], own);
-    while let Some(open) = rest.find(['[', '(']) {
-        let close = open + rest[open..].find([']', ')']).map_or(rest.len() - open, |close| close + 1);
-        let (piece, element) = (&rest[open..close], rest[open + 1..close].trim_end_matches([']', ')']));
-        let with = |piece: &str| parts.iter().map(|part| format!("{part}{piece}")).collect::<Vec<_>>();
-        parts = match item_of(element) {
-            Some(item) if items.contains(&item) => with(element.find('-').map_or("", |at| &element[at..])),
-            _ if piece.starts_with('(') || parts.len() >= 1 << MOST_UNCLEAR_LOOPS => with(piece),
-            _ => [with(piece), parts.clone()].concat(),
-        };
-        path += &rest[..open];
-        rest = &rest[close..];
-    }
-    (path + rest, parts.into_iter().map(|part| part + child).collect())
 }

@@ -14,6 +14,7 @@ mod resume;
 mod returning;
 mod secrets;
 mod store;
+mod upgrade;
 
 use crate::support::{Blog, Output, Project};
 

@@ -121,8 +121,7 @@ fn history_is_pruned_as_runs_end_but_never_a_run_that_waits() {
 }
 
 /// `tests/fixtures/store-1` was written by the first release, and is never written again.
-#[test]
-fn a_store_of_the_first_release_opens_whole() {
+fn with_store_of_the_first_release() -> Project {
     let fixture = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/store-1");
     let project = Project::new().env("TOKEN", "a-later-token").env("OPENCLAW_KEEP_FOR", "5000w");
     for (from, to) in
@@ -130,15 +129,32 @@ fn a_store_of_the_first_release_opens_whole() {
     {
         project.write(to, std::fs::read(fixture.join(from)).unwrap());
     }
+    project.write("open", "");
+    project
+}
+
+#[test]
+fn a_store_of_the_first_release_opens_whole() {
+    let project = with_store_of_the_first_release();
     let statuses = || project.runs().iter().map(|run| run["status"].as_str().unwrap().to_owned()).collect::<Vec<_>>();
     assert_eq!(statuses(), ["waiting", "failed", "succeeded"]);
     project.on_last_run("show", &[]).says("Go on?");
 
-    project.write("open", "");
+    // It finishes the failed run's items with a fresh token. That run's `diff` was for no item, and stays undone.
     let output = project.openclaw(&["flow", "run", "flow.yaml", "--json", "-i", "items=[a, b, c]"]).exits(0);
-    assert_eq!(output.json()["outputs"], serde_json::json!({"word": "kept", "before": 3}));
-    assert_eq!(project.read("sent.txt"), "Bearer fixture-token\nc\nrefused\n");
-    assert_eq!(statuses(), ["succeeded", "waiting", "succeeded", "succeeded"]);
+    assert_eq!(output.json()["outputs"], serde_json::json!({"word": "kept", "before": 1}));
+    assert_eq!(project.read("sent.txt"), "refused\nBearer a-later-token\nc\n");
+    assert_eq!(statuses(), ["succeeded", "waiting", "failed", "succeeded"]);
+}
+
+#[test]
+fn a_run_of_the_first_release_is_resumed_with_its_sealed_and_compressed_results() {
+    let project = with_store_of_the_first_release();
+    let store = rusqlite::Connection::open(project.path("state/flow/store.db")).unwrap();
+    store.execute("UPDATE runs SET file = ?", [project.path("flow.yaml").to_str()]).unwrap();
+    drop(store);
+    project.openclaw(&["runs", "resume", project.runs()[1]["run"].as_str().unwrap()]).exits(0);
+    assert_eq!(project.read("sent.txt"), "refused\nBearer fixture-token\n");
 }
 
 #[test]
