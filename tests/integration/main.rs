@@ -9,6 +9,8 @@ mod chat;
 mod cluster;
 mod code_blocks;
 mod compiler;
+#[cfg(target_os = "linux")]
+mod durability;
 mod engine;
 mod exec;
 mod extraction;
