@@ -31,7 +31,7 @@ impl Cluster {
         let mut result = pin!(self.result(&id));
         while self.engine.store.run(&run).is_err() {
             if let Ok(ended) = tokio::time::timeout(POLL, &mut result).await {
-                return ended?.into_parts().map(|_| run);
+                return ended?.into_summary().map(|_| run);
             }
         }
         Ok(run)
@@ -57,9 +57,12 @@ impl Cluster {
         self.follow(follower).await
     }
 
-    /// Puts the flow where the workers find it, unless it cannot run on a cluster.
+    /// Puts the flow and its memory where the workers find them, unless it cannot run on a cluster.
     pub(super) async fn terms(&self, plan: &Arc<Plan>, controls: &Controls) -> Result<Terms, Mistakes> {
         let queues = placement::queues(plan, self.shares_files)?;
+        for flow in plan.with_subflows().into_iter().filter(|flow| !flow.memories.is_empty()) {
+            self.engine.store.adopt_memory(&self.engine.config, &flow.name).await?;
+        }
         let text = serde_json::to_string(&Bundle::of(plan))
             .map_err(|error| Failure::usage(format!("the flow cannot be sent to a worker: {error}")))?;
         let bundle = URL_SAFE_NO_PAD.encode(digest(&SHA256, text.as_bytes()));

@@ -1,5 +1,6 @@
 //! The store on PostgreSQL, shared by the workers of a cluster. It runs the statements of the local store.
 
+mod adoption;
 mod dialect;
 mod executions;
 mod session;
@@ -58,7 +59,11 @@ fn set_up(db: &Connection, seal: &Seal) -> Attempted<()> {
         return Err(Failure::new(Fault::Store, message).help("upgrade openclaw").into());
     };
     missing.iter().try_for_each(|migration| apply(migration))?;
-    execute(db, "UPDATE cluster SET version = ?1 WHERE version < ?1", [MIGRATIONS.len() as u32])?;
+    if !missing.is_empty() {
+        execute(db, "UPDATE cluster SET version = ?", [MIGRATIONS.len() as u32])?;
+        // This revokes every permit, so that a worker of the old release writes no row in the old way.
+        execute(db, "UPDATE executions SET execution = ''", [])?;
+    }
     execute(db, "COMMIT", []).map(drop)
 }
 

@@ -2,6 +2,7 @@
 
 mod history;
 mod losses;
+mod moving;
 mod placement;
 mod schedules;
 mod trials;
