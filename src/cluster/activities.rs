@@ -8,9 +8,10 @@ use temporalio_macros::activities;
 use temporalio_sdk::ApplicationFailure;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 use tokio::runtime::Handle;
-use tokio::task::JoinSet;
+use tokio::task::{JoinError, JoinSet};
 
 use super::messages::{Call, Opened, Order, Terms};
+use super::pulse::Pulse;
 use super::site::Site;
 use crate::engine::planner::{ClaimRequest, Conclusion, Found, Question};
 use crate::engine::stage::{Job, Reply, Sealed};
@@ -139,18 +140,24 @@ impl Activities {
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let beat = ctx.info().heartbeat_timeout.map_or(Duration::from_secs(1), |timeout| timeout / BEATS_PER_TIMEOUT);
-        let mut task = JoinSet::new();
-        task.spawn_on(work(self.site.clone()), &self.steps);
+        let patience = ctx.info().heartbeat_timeout.unwrap_or(Duration::from_secs(10));
+        let (pulse, mut task) = (Pulse::new(patience), JoinSet::new());
+        task.spawn_on(pulse.clone().sustain(work(self.site.clone())), &self.steps);
         loop {
             tokio::select! {
                 biased;
                 Some(ended) = task.join_next() => {
-                    let crashed = |_| Failure::usage("the worker crashed, which is a bug in openclaw");
+                    let crashed = |error: JoinError| match error.try_into_panic() {
+                        Ok(panic) => Failure::of_panic("the worker", &*panic),
+                        Err(_) => Failure::passing("the worker was stopped"),
+                    };
                     return ended.map_err(crashed).flatten().inspect_err(|failure| self.site.warn(failure)).map_err(to_temporal);
                 }
                 () = ctx.cancelled() => return Err(ActivityError::cancelled()),
-                () = tokio::time::sleep(beat) => drop(ctx.record_heartbeat(()).await),
+                () = tokio::time::sleep(patience / BEATS_PER_TIMEOUT) => {
+                    pulse.beat();
+                    drop(ctx.record_heartbeat(()).await);
+                }
             }
         }
     }

@@ -15,6 +15,7 @@ mod conductor;
 mod line;
 mod messages;
 mod placement;
+mod pulse;
 mod schedules;
 mod site;
 mod worker;

@@ -25,7 +25,9 @@ use crate::failure::{Failure, Fault, Result};
 use crate::flow::{Mistakes, Plan};
 use crate::secrets::Secrets;
 use crate::steps::{Caching, Resources, Role};
-use crate::store::{Admission, Claim, ItemId, NewRun, Run, RunLock, RunSeq, StepRecord, StepStatus, Store, Ticket};
+use crate::store::{
+    Admission, Claim, ItemId, LedgerRow, NewRun, Run, RunLock, RunSeq, StepRecord, StepStatus, Store, Ticket,
+};
 use crate::template;
 
 /// A `T` with its secrets sealed. Whoever opens it learns to hide them too.
@@ -301,12 +303,9 @@ impl Stage {
             |left: &StepRecord| (left.started_at, left.attempt) == (task.record.started_at, task.record.attempt);
         let Some(left) = left.filter(is_its_own) else { return Ok(None) };
         // The stored record has only the addresses of its `once` key and of its row.
-        let record = StepRecord {
-            once: task.record.once.clone(),
-            ledger: task.record.ledger.clone(),
-            output: None,
-            ..left.clone()
-        };
+        let sent_values = task.sent_values.as_ref().map(|values| self.execution.seal(values)).transpose()?;
+        let ledger = task.record.ledger.clone().map(|row| Box::new(LedgerRow { sent_values, ..*row }));
+        let record = StepRecord { once: task.record.once.clone(), ledger, output: None, ..left.clone() };
         match left.status {
             // A read that hands out items is made again, since their rows come only with its reply.
             StepStatus::Succeeded if !task.frame.secret && (task.node.is_effect || left.trace.created.is_empty()) => {

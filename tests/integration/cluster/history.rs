@@ -72,3 +72,14 @@ fn a_long_run_continues_as_new_workflows_and_loses_nothing_of_its_state() {
     assert!(events[0]["workflowExecutionStartedEventAttributes"]["continuedExecutionRunId"].is_string());
     assert!(events.len() < 150, "{} events", events.len());
 }
+
+#[test]
+fn the_ledger_takes_a_command_that_is_longer_than_an_entry_of_an_index() {
+    let word: String = std::iter::repeat_with(fastrand::alphanumeric).take(10_000).collect();
+    let project = on_cluster(Project::with_flow(&format!(
+        "steps:\n  - {{id: fresh, dedupe: [a]}}\n  - {{for_each: steps.fresh, idempotent: true, exec: ['true', w{word}]}}"
+    )));
+    let _worker = project.worker();
+    project.run().exits(0);
+    assert_eq!(project.cluster().query("SELECT length(what) > 10000 FROM openclaw.ledger"), "t\n");
+}

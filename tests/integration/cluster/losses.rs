@@ -9,12 +9,18 @@ use serde_json::json;
 
 use super::{on_cluster, on_impatient_cluster};
 use crate::support::cluster::{Cluster, Server, shared_temporal};
-use crate::support::{Blog, Project, Site, Treatment, eventually};
+use crate::support::{Blog, Project, Running, Site, Treatment, eventually};
 
 const POST: &str = "steps:\n  - id: post\n    http: {url: BLOG/posts, body: a}\n    retry: 3\n";
 const VERIFY: &str =
     "    verify: [{id: list, http: BLOG/posts}, {assert: \"'a' in steps.list.json\"}]\n    settle: 1s\n";
 const THEN: &str = "  - http: {url: BLOG/posts, body: after}\n";
+
+fn freeze(worker: &Running) {
+    worker.signal(libc::SIGSTOP);
+    let state = || std::fs::read_to_string(format!("/proc/{}/stat", worker.id())).unwrap();
+    eventually("the worker has stopped", || state().contains(") T "));
+}
 
 #[test]
 fn an_effect_whose_worker_dies_is_in_doubt_and_is_not_sent_again() {
@@ -79,9 +85,7 @@ fn a_frozen_worker_that_wakes_up_cannot_start_the_effect_that_was_taken_from_it(
     // With its one slot taken it has no open poll, in which a task would be stuck.
     let (frozen, running) = (project.worker_with(&["--slots", "1"], &[]), project.start());
     eventually("the block begins", || !gate.received().is_empty());
-    frozen.signal(libc::SIGSTOP);
-    let state = || std::fs::read_to_string(format!("/proc/{}/stat", frozen.id())).unwrap();
-    eventually("the worker has stopped", || state().contains(") T "));
+    freeze(&frozen);
     IS_FROZEN.store(true, Ordering::Relaxed);
     let _second = project.worker_with(&[], &[("OPENCLAW_STATE_DIR", project.path("second").to_str().unwrap())]);
     running.wait().exits(0);
@@ -90,6 +94,32 @@ fn a_frozen_worker_that_wakes_up_cannot_start_the_effect_that_was_taken_from_it(
     frozen.wait().exits(0);
     assert_eq!((gate.received().len(), blog.site.posts()), (2, vec!["a".into()]));
     assert_eq!(project.runs()[0]["status"], "succeeded");
+}
+
+#[test]
+fn a_frozen_worker_that_wakes_up_does_not_act_on_the_intent_that_it_had_recorded() {
+    let blog = Blog::start();
+    let project = on_impatient_cluster(blog.project(&format!("{POST}{VERIFY}")));
+    let (frozen, cluster) = (project.worker_with(&["--slots", "1"], &[]), project.cluster());
+    // The intent's commit lasts until the worker is frozen.
+    cluster.query(
+        "CREATE TABLE public.is_frozen (); \
+         CREATE FUNCTION public.linger() RETURNS TRIGGER LANGUAGE plpgsql AS \
+         'BEGIN WHILE NOT EXISTS (SELECT FROM public.is_frozen) LOOP PERFORM pg_sleep(0.05); END LOOP; RETURN NULL; END'; \
+         CREATE CONSTRAINT TRIGGER linger AFTER INSERT ON openclaw.steps INITIALLY DEFERRED \
+         FOR EACH ROW WHEN (NEW.status = 'sent') EXECUTE FUNCTION public.linger()",
+    );
+    let running = project.start();
+    let lingering = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
+    eventually("the intent is being committed", || !cluster.query(lingering).is_empty());
+    freeze(&frozen);
+    cluster.query("INSERT INTO public.is_frozen DEFAULT VALUES");
+    let _second = project.worker();
+    running.wait().exits(0);
+    frozen.signal(libc::SIGCONT);
+    frozen.signal(libc::SIGTERM);
+    frozen.wait().exits(0);
+    assert_eq!(blog.site.posts(), ["a"]);
 }
 
 #[test]
@@ -136,4 +166,55 @@ fn a_restart_of_the_database_repeats_no_effect() {
         project.on_last_run("resume", &[]).exits(0);
     }
     assert_eq!(blog.site.posts(), (0..12).map(|item| item.to_string()).collect::<Vec<_>>());
+}
+
+#[test]
+fn an_item_whose_worker_dies_is_in_doubt_alone_and_is_finished_by_a_later_run() {
+    let blog = Blog::start();
+    blog.list(["a", "b", "c"]);
+    blog.treat_only("A b", Treatment::StoreAndStall);
+    let project = on_impatient_cluster(blog.project(
+        "steps:\n  - {id: list, http: BLOG/items}\n  - {id: fresh, dedupe: {items: '{{ steps.list.json }}', key: id}}\n  \
+         - for_each: steps.fresh\n    \
+         steps: [{http: {url: BLOG/posts, body: 'A {{ item.id }}'}}, {http: {url: BLOG/posts, body: 'B {{ item.id }}'}}]",
+    ));
+    let (first, running) = (project.worker(), project.start());
+    blog.wait_for_post("A b");
+    first.kill();
+    let _second = project.worker();
+    running.wait().exits(3).says("its worker was lost");
+    project.on_last_run("resolve", &["--done"]).exits(0);
+    project.run().exits(0);
+    assert_eq!(blog.site.posts(), ["A a", "B a", "A b", "A c", "B c", "B b"]);
+}
+
+#[test]
+fn a_later_run_verifies_a_lost_workers_effect_by_the_values_that_it_sent() {
+    let blog = Blog::start();
+    blog.list(["old"]);
+    blog.treat_only("old", Treatment::StoreAndStall);
+    let project = on_impatient_cluster(blog.project(
+        "
+steps:
+  - {id: fresh, dedupe: [a]}
+  - for_each: steps.fresh
+    steps:
+      - {id: page, http: 'BLOG/items?{{ item }}'}
+      - http: {url: BLOG/posts, body: '{{ steps.page.json[0].id }}'}
+        settle: 1s
+        verify:
+          - {retry: 0, http: BLOG/items}
+          - {id: posts, http: BLOG/posts}
+          - assert: steps.page.json[0].id in steps.posts.json
+",
+    ));
+    let (first, running) = (project.worker(), project.start());
+    blog.wait_for_post("old");
+    blog.fail_listing();
+    first.kill();
+    let _second = project.worker();
+    running.wait().exits(3).says("`verify` could not tell");
+    blog.list(["new"]);
+    project.run().exits(0);
+    assert_eq!(blog.site.posts(), ["old"]);
 }
