@@ -17,7 +17,7 @@ use crate::engine::{Controls, Progress, Request, StopLevel, Summary, new_id};
 use crate::failure::{Failure, Result};
 use crate::flow::{self, Bundle, Mistakes, Plan};
 use crate::steps::Verbosity;
-use crate::store::{Run, RunStatus, Store};
+use crate::store::{Permit, Run, RunStatus, Store};
 
 const POLL: Duration = Duration::from_millis(200);
 /// After this long with no sign of a worker, the user is told so.
@@ -104,6 +104,10 @@ impl Cluster {
     pub async fn reap(&self, flow: Option<&str>) -> Result<()> {
         let store = &self.engine.store;
         for (run, execution) in store.executions(flow)? {
+            if execution == Permit::OF_OLD_RELEASE {
+                // It may write no more, and this release may be unable to read it far enough to end it.
+                let _ = self.workflow(&run).terminate(Default::default()).await;
+            }
             let is_gone = match self.workflow(&run).describe(Default::default()).await {
                 Ok(workflow) => {
                     use WorkflowExecutionStatus::{Canceled, Completed, Failed, Terminated, TimedOut};

@@ -33,6 +33,9 @@ pub enum Write {
 }
 
 impl Permit {
+    /// What a migration of the database makes each run's execution.
+    pub const OF_OLD_RELEASE: &str = "of an old release";
+
     fn name(&self) -> String {
         format!("{} {}", self.execution, self.activity)
     }

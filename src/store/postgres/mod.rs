@@ -62,7 +62,7 @@ fn set_up(db: &Connection, seal: &Seal) -> Attempted<()> {
     if !missing.is_empty() {
         execute(db, "UPDATE cluster SET version = ?", [MIGRATIONS.len() as u32])?;
         // This revokes every permit, so that a worker of the old release writes no row in the old way.
-        execute(db, "UPDATE executions SET execution = ''", [])?;
+        execute(db, "UPDATE executions SET execution = ?", [Permit::OF_OLD_RELEASE])?;
     }
     execute(db, "COMMIT", []).map(drop)
 }

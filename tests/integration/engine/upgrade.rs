@@ -153,11 +153,18 @@ fn load_into_postgres(project: &Project, rows: &str) {
     let probe = project.cluster().query("SELECT probe FROM openclaw.cluster");
     project.cluster().query(&format!(
         "DROP SCHEMA openclaw CASCADE; CREATE SCHEMA openclaw; SET search_path = openclaw;\n{schema}\n{}\n{}\n\
-         INSERT INTO cluster VALUES (1, '{}'); INSERT INTO executions SELECT id, 'gone' FROM runs",
+         UPDATE runs SET id = id || '{}'; INSERT INTO cluster VALUES (1, '{}'); INSERT INTO executions SELECT id, 'gone' FROM runs",
         include_str!("../../../src/store/postgres/schema.sql"),
         rows.replace(", X'", ", '\\x"),
+        // Tests share a Temporal server, on which a run's id names its workflow.
+        fastrand::u32(..),
         probe.trim(),
     ));
+    // The workflow of a run that was under way is still open, and no worker of this release will end it.
+    for run in project.cluster().query("SELECT id FROM openclaw.runs WHERE status = 'running'").lines() {
+        let id = format!("openclaw-{run}");
+        project.cluster().temporal(&["workflow", "start", "-w", &id, "--type", "openclaw-run", "-t", "unserved"]);
+    }
 }
 
 /// Puts a feed's last poll where the first release kept it.
