@@ -88,6 +88,10 @@ impl LedgerRows<'_> {
         // Format 1 kept every result of an owed run, so each stands as if it came before the first effect.
         let started_at = if row.purpose == Purpose::Kept { 0 } else { record.started_at };
         let mut record = StepRecord { started_at, once: None, ..record.clone() };
+        if record.status == StepStatus::Failed && record.input.is_some() {
+            // Format 1 took even a gateway's 503 for a refusal. As one that was sent, `verify` is asked before a repeat.
+            record.sent_at.get_or_insert(started_at);
+        }
         let sql = "UPDATE steps SET ledger_subject = ?, ledger_step = ?, ledger_part = ? WHERE run = ? AND key = ?";
         execute(self.db, sql, params![row.subject, row.step, parts[0], self.run.seq, record.key])?;
         for (position, part) in parts.iter().enumerate() {

@@ -245,6 +245,13 @@ fn a_killed_run_is_verified_and_finished_by_the_next_or_by_a_resume() {
 }
 
 #[test]
+fn verify_is_asked_before_a_refused_post_is_sent_again() {
+    let store = Upgraded::from("gateway");
+    store.run("a b").exits(0);
+    store.ends_with("A b");
+}
+
+#[test]
 fn a_killed_run_without_items_is_resumed_after_its_effect() {
     let store = Upgraded::from("no-items");
     store.on_run(0, "resume", &[]).exits(0);
