@@ -76,6 +76,21 @@ impl Served {
         self.send("POST", path, &headers, body.to_string())
     }
 
+    /// Starts a flow as the page does, and gives the run's id.
+    #[track_caller]
+    pub fn start(&self, flow: &str) -> String {
+        let started = self.post(&format!("/api/flows/{flow}/runs"), serde_json::json!({})).is(200).json();
+        started["run"].as_str().unwrap().to_owned()
+    }
+
+    /// The run as the page gets it, once it has stopped.
+    #[track_caller]
+    pub fn ended(&self, run: &str) -> Json {
+        let path = format!("/api/runs/{run}");
+        eventually("the run has stopped", || self.get(&path).is(200).json()["status"] != "running");
+        self.get(&path).json()
+    }
+
     #[track_caller]
     pub fn wait_for_log(&self, text: &str) {
         eventually(&format!("the log says {text:?}"), || self.process.printed().stderr.contains(text));
