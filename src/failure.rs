@@ -64,6 +64,9 @@ pub struct Details {
     /// The effect is known not to have happened, although it was started.
     #[serde(skip)]
     pub not_done: bool,
+    /// An idempotent effect has lost a reply, so it is repeated just as it was sent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_have_arrived: bool,
     /// How long the other side asked us to wait.
     #[serde(skip)]
     pub retry_after: Option<Duration>,
@@ -100,6 +103,7 @@ impl Failure {
             message: message.into(),
             help: None,
             not_done: false,
+            may_have_arrived: false,
             retry_after: None,
             trouble: None,
             finding: None,

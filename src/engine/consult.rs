@@ -49,6 +49,7 @@ impl Execution {
                     .await?,
             ),
             Question::StuckCursors => store.stuck_cursors(flow, run).await.map(Found::StuckCursors),
+            Question::OlderRun => store.older_live_run(flow, run, self.clock.millis()).await.map(Found::OlderRun),
         }
     }
 

@@ -23,14 +23,18 @@ impl Attempt {
         }
     }
 
-    fn holder(&self) -> Result<Holder> {
+    /// `is_only_item` if the step finds one item at most.
+    fn holder(&self, is_only_item: bool) -> Result<Holder> {
         let (execution, task) = (&self.execution, &self.task);
         Ok(Holder {
             run: execution.run.seq,
             flow: execution.run.flow.clone(),
             step: task.frame.key.clone(),
             place: task.place(),
-            origin: task.origin().map(|(origin, context)| execution.seal_origin(&origin, context)).transpose()?,
+            origin: task
+                .origin(is_only_item)
+                .map(|(origin, context)| execution.seal_origin(&origin, context))
+                .transpose()?,
             wanted: task.wanted().clone(),
             now: execution.clock.millis(),
         })
@@ -64,6 +68,7 @@ impl Memory for Attempt {
                 has_listed,
                 key_field: listing.key_field,
                 limit: listing.limit.unwrap_or(usize::MAX),
+                is_listed_once: self.task.is_for_items(),
                 skip_first_run: listing.skip_first_run,
                 keep_ms: listing.keep.as_millis() as i64,
                 give_up_ms: listing.give_up.as_millis() as i64,
@@ -72,7 +77,8 @@ impl Memory for Attempt {
                 Some(Key::of(&(listing.key_of)(&execution.open(sealed).ok()?, field)?))
             };
             let name = self.memory_name(&self.task.node.key, &listing.scope);
-            let handout = self.execution.store.reserve(name, self.holder()?, offer, Box::new(key_of)).await?;
+            let handout =
+                self.execution.store.reserve(name, self.holder(listed.len() == 1)?, offer, Box::new(key_of)).await?;
             self.hand_out(handout.items.iter().map(Reserved::id), handout.rows)?;
             self.state.lock().tally.held_back.extend(handout.held_back);
             let value = |reserved| match reserved {
@@ -89,7 +95,7 @@ impl Memory for Attempt {
             let is_same = move |before: &str| Ok(execution.open(before)? == compared);
             let name = self.memory_name(&self.task.node.key, &scope);
             let Comparison { before, after, change } =
-                self.execution.store.compare(name, self.holder()?, sealed, is_same).await?;
+                self.execution.store.compare(name, self.holder(true)?, sealed, is_same).await?;
             change.map(|(item, rows)| self.hand_out([item], rows)).transpose()?;
             let open = |sealed: Option<String>| sealed.map(|sealed| self.execution.open(&sealed)).transpose();
             Ok((open(before)?, open(after)?.unwrap_or(value)))
@@ -99,7 +105,7 @@ impl Memory for Attempt {
     fn remember(&self, values: Map<String, Json>) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
             let (name, values) = (self.memory_name("", ""), self.execution.seal(&Json::from(values))?);
-            let holder = Holder { step: self.task.record.key.clone(), ..self.holder()? };
+            let holder = Holder { step: self.task.record.key.clone(), ..self.holder(false)? };
             let proposal = self.execution.store.remember(name, holder, values, self.task.cursor()).await?;
             self.hand_out([proposal], Vec::new())
         })

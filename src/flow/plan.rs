@@ -235,6 +235,12 @@ impl Node {
         MemoryKind::of_kind(self.kind_name())
     }
 
+    /// Whether it may be a sign-in: one step, or a subflow, whose output an effect needs.
+    pub fn may_prepare(&self) -> bool {
+        let is_one = self.action().is_some() || (matches!(self.body, Body::Flow(_)) && !self.traits.hands_out_items);
+        is_one && self.traits.feeds_effect
+    }
+
     pub fn tolerates_failure(&self) -> bool {
         self.on_error == OnError::Continue
     }

@@ -23,6 +23,9 @@ pub struct Traits {
     pub feeds_approval: bool,
     /// `remember` keeps something that is made from its output.
     pub feeds_cursor: bool,
+    /// For `dedupe` and `diff`: the paths by which the steps for their items name the reads that those were found in,
+    /// each with whether it overlaps what they were given.
+    pub source_paths: Vec<(Vec<String>, bool)>,
 }
 
 /// Gives the steps of one block their traits.
@@ -32,8 +35,10 @@ pub fn describe(nodes: &mut [Node], ids: &HashMap<Arc<str>, usize>) {
         let node = &nodes[index];
         let approves = node.traits.feeds_approval
             || node.holds(&|node| node.action().is_some_and(|action| action.kind.asks_approval));
-        let remembers =
-            node.traits.feeds_cursor || node.holds(&|node| node.memory_kind() == Some(MemoryKind::Remember));
+        // A read that goes by `memory` is kept itself, so what it needs, such as a token, may be fresh.
+        let is_kept = node.traits.reads_memory && node.action().is_some_and(|action| action.kind.name != "set");
+        let remembers = (node.traits.feeds_cursor && !is_kept)
+            || node.holds(&|node| node.memory_kind() == Some(MemoryKind::Remember));
         let acts = node.traits.feeds_effect || node.is_effect;
         let carried: Vec<usize> = node.carries.iter().filter_map(|id| ids.get(id).copied()).collect();
         for used in carried {
@@ -42,7 +47,42 @@ pub fn describe(nodes: &mut [Node], ids: &HashMap<Arc<str>, usize>) {
             traits.feeds_cursor |= remembers;
             traits.feeds_effect |= acts;
         }
+        nodes[index].traits.source_paths = source_paths(nodes, index, ids);
     }
+}
+
+fn source_paths(nodes: &[Node], finder: usize, ids: &HashMap<Arc<str>, usize>) -> Vec<(Vec<String>, bool)> {
+    let Some(source) = nodes[finder].action().and_then(|action| action.options.field(action.kind.source_option?))
+    else {
+        return Vec::new();
+    };
+    let sibling = |path: &Reference| ids.get(path.step()?).copied();
+    // A `set` step only hands on what a read has given.
+    let mut given: Vec<&Reference> = of_steps(source.codes()).collect();
+    let mut sources = BTreeSet::from([finder]);
+    while let Some(index) = given.iter().filter_map(|path| sibling(path)).find(|index| !sources.contains(index)) {
+        sources.insert(index);
+        given.extend(of_steps(nodes[index].codes_within()).filter(|_| nodes[index].kind_name() == "set"));
+    }
+
+    let used = |index: usize| nodes[index].uses.iter().filter_map(|id| ids.get(id).copied());
+    let mut for_items = BTreeSet::from([finder]);
+    for index in finder + 1..nodes.len() {
+        if used(index).any(|other| for_items.contains(&other)) {
+            for_items.insert(index);
+        }
+    }
+    for index in (0..nodes.len()).rev().filter(|index| !sources.contains(index)) {
+        if for_items.contains(&index) {
+            for_items.extend(used(index));
+        }
+    }
+    let named = for_items.difference(&sources).flat_map(|index| of_steps(nodes[*index].codes_within()));
+    let kept = named.filter(|path| given.iter().any(|from| from.step() == path.step())).map(|path| {
+        let overlaps = |from: &&Reference| from.parts.starts_with(&path.parts) || path.parts.starts_with(&from.parts);
+        (path.parts.clone(), !path.only_counted && given.iter().any(overlaps))
+    });
+    kept.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 fn own_traits(node: &Node) -> Traits {
@@ -69,4 +109,8 @@ fn own_traits(node: &Node) -> Traits {
 
 fn paths<'c>(codes: &[&'c Code]) -> impl Iterator<Item = &'c Reference> {
     codes.iter().flat_map(|code| code.paths())
+}
+
+fn of_steps(codes: Vec<&Code>) -> impl Iterator<Item = &Reference> {
+    codes.into_iter().flat_map(Code::paths).filter(|path| path.parts[0] == "steps")
 }

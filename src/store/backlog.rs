@@ -93,6 +93,16 @@ impl Store {
         self.write(Durability::Committed, move |db| flows.iter().map(|flow| read(db, flow, run)).collect()).await
     }
 
+    pub async fn older_live_run(&self, flow: String, run: RunSeq, now: i64) -> Result<Option<String>> {
+        let locks = self.locks();
+        self.write(Durability::Committed, move |db| {
+            super::runs::reap(db, &locks, now)?;
+            let sql = "SELECT id FROM runs WHERE flow = ? AND status IN ('running', 'in_doubt', 'waiting') AND status = 'running' AND seq < ? LIMIT 1";
+            value(db, sql, params![flow, run])
+        })
+        .await
+    }
+
     pub async fn take_cursor(&self, id: ItemId, run: RunSeq) -> Result<Cursor> {
         self.write(Durability::Committed, move |db| take_cursor(db, id, run)).await
     }

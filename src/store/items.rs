@@ -59,6 +59,8 @@ pub struct Offer {
     /// The `key` option.
     pub key_field: String,
     pub limit: usize,
+    /// The list was made from other items, which will not bring it again.
+    pub is_listed_once: bool,
     pub skip_first_run: bool,
     pub keep_ms: i64,
     pub give_up_ms: i64,
@@ -230,11 +232,17 @@ fn reserve(db: &Connection, name: &MemoryName, holder: &Holder, offer: &Offer, k
         Ok(())
     };
     // An item that has failed goes behind those not yet tried, so that a bad one blocks nothing.
-    let (failed, untried): (Vec<_>, Vec<_>) = open.into_iter().partition(|item| item.has_failed);
+    // A digest's failure is that of no item in particular, and changes no order.
+    let failed_in = |subjects| ledger::having(db, &ids, &format!("status = 'failed' AND subject {subjects}"));
+    let (in_digest, alone) = (failed_in("< 0")?, failed_in("> 0")?);
+    let is_suspect = |item: &Open| item.has_failed && (alone.contains(&item.id) || !in_digest.contains(&item.id));
+    let (failed, mut untried): (Vec<_>, Vec<_>) = open.into_iter().partition(is_suspect);
+    untried.sort_by_key(|item| item.id);
     untried.into_iter().try_for_each(|item| hand_out(item, &mut handout, &mut room))?;
     // A run takes on as many new items during an outage as it would without one, so the source may drop them.
     let is_asking_again = holder.wanted.again.is_empty() && taken > 0;
-    for position in new.into_iter().take(if is_asking_again { room } else { offer.limit }) {
+    let quota = if is_asking_again { room } else { offer.limit };
+    for position in new.into_iter().take(if offer.is_listed_once { usize::MAX } else { quota }) {
         let id = add(position, if room > 0 { "reserved" } else { "unfinished" })?;
         handout.items.extend((room > 0).then_some(Reserved::Listed(id, position)));
         room = room.saturating_sub(1);

@@ -149,6 +149,12 @@ impl StepRecord {
         matches!(self.status, StepStatus::Sent | StepStatus::InDoubt) && self.sent_at.is_some()
     }
 
+    /// Whether it is in doubt, or would be if it were not idempotent.
+    pub fn may_have_arrived(&self) -> bool {
+        self.is_in_doubt()
+            || (self.status == StepStatus::Failed && self.error.as_ref().is_some_and(|error| error.may_have_arrived))
+    }
+
     /// Whether it was sent, and only the other side's word says that it is not done.
     pub fn was_refused(&self) -> bool {
         self.status == StepStatus::Failed && self.sent_at.is_some()

@@ -7,7 +7,8 @@ use serde_json::Value as Json;
 
 use super::frame::{Frame, Replay, Verifier};
 use super::lineage::{Element, List, sorted, union, without};
-use super::{Cautions, Command, Earlier, End, Origin, Port, Report, Tally, Turn, sent_values, tries};
+use super::once::Once;
+use super::{Cautions, Command, Earlier, End, Origin, Port, Report, Tally, Turn, sent_values, sources, tries};
 use crate::failure::{Failure, Fault, Result, Trouble};
 use crate::flow::{Action, Body, MemoryKind, Node};
 use crate::steps::{Role, Session};
@@ -71,10 +72,11 @@ impl Task {
 
     /// What the items that this step finds come with, and the ledger's subject for that. None if a pass for
     /// those items alone could not get here, because it would have to submit something on the way.
-    pub fn origin(&self) -> Option<(Origin, i64)> {
+    pub fn origin(&self, is_only_item: bool) -> Option<(Origin, i64)> {
         let (pass, concern) = (&self.frame.pass, &self.frame.concern);
         let origin = pass.origin.as_ref().filter(|_| !concern.is_in_effect)?;
-        Some((Origin { loops: concern.loops.clone(), memory: None, ..origin.clone() }, pass.context))
+        let sources = concern.sources.iter().filter(|kept| is_only_item || kept.is_the_list).cloned().collect();
+        Some((Origin { loops: concern.loops.clone(), sources, memory: None, ..origin.clone() }, pass.context))
     }
 
     /// The keys of the loop elements around it.
@@ -184,7 +186,7 @@ pub async fn attempt(
         }
     };
     let task = Task {
-        frame: frame.clone(),
+        frame: for_finding(frame, node),
         node: node.clone(),
         sent_values: (record.purpose() == Some(Purpose::Effect) && action.role == Role::Effect)
             .then(|| sent_values::collect(frame, node))
@@ -246,6 +248,24 @@ pub async fn attempt(
             }
         }
     }
+}
+
+/// `frame` with what a `dedupe` or `diff` needs to know about the items that it may find.
+fn for_finding(frame: &Frame, node: &Node) -> Frame {
+    let mut frame = frame.clone();
+    if !node.traits.source_paths.is_empty() && frame.pass.turn == Turn::Own {
+        frame.concern_mut().sources = sources::collect(&frame, node);
+    }
+    // With `limit`, a `once` key is a quota, which is used up as soon as something has gone out under it.
+    let has_sent = |once: &Arc<Once>| once.parts.values().any(|part| part.record.has_touched());
+    if node.memory_kind() == Some(MemoryKind::Dedupe)
+        && frame.once.as_ref().is_some_and(has_sent)
+        && node.action().is_some_and(|action| action.options.field("limit").is_some())
+    {
+        let pass = Arc::make_mut(&mut frame.pass);
+        Arc::make_mut(&mut pass.wanted).takes_new = false;
+    }
+    frame
 }
 
 /// Whether a step that succeeded before is kept, and not run again.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Map, Value as Json, json};
 
@@ -20,6 +21,10 @@ use crate::template;
 /// to see whether it is back, so that a long outage costs no more than a short one.
 const LONGEST_SHORT_QUEUE: usize = 8;
 const PROBES: usize = super::destinations::MOST_REFUSALS;
+/// While a run waits for an older one.
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 pub async fn run(port: &Port, flow: Arc<BoundFlow>, inputs: &Json, past: Arc<Past>) -> Conclusion {
     let root = Frame::root(flow, past);
@@ -92,6 +97,9 @@ impl<'p> Passes<'p> {
 
     async fn run_all(&mut self) -> Result<Ran> {
         let mut own_items = Vec::new();
+        if self.plan().has_cursor() && self.plan().steps.has_effect() {
+            self.wait_for_older_runs().await?;
+        }
         if self.plan().has_items() {
             let mut waiting = self.backlog().await?;
             self.probe(&mut waiting).await?;
@@ -165,16 +173,19 @@ impl<'p> Passes<'p> {
         let mut origins = HashMap::new();
         for (id, origin, context, entries) in found {
             self.root.past.ledger.add(entries);
-            let essential = Origin { memory: origin.memory, ..essentials(self.plan(), origin.inputs, origin.trigger) };
-            origins.insert(id, (context_of(&essential), essential, origin.loops, context));
+            let essential = essentials(self.plan(), origin.inputs, origin.trigger);
+            let identity =
+                (context_of(&essential), LedgerRow::subject_from(json!(origin.sources).to_string().as_bytes()));
+            let essential = Origin { memory: origin.memory, sources: origin.sources, ..essential };
+            origins.insert(id, (identity, essential, origin.loops, context));
         }
         let (mut groups, mut positions) = (Vec::<Group>::new(), HashMap::new());
         let mut placed = HashSet::new();
         for item in items {
-            let Some((identity, origin, loops, context)) = item.origin.and_then(|id| origins.get(&id)) else {
+            let Some(((given, found_in), origin, loops, context)) = item.origin.and_then(|id| origins.get(&id)) else {
                 continue;
             };
-            let position = *positions.entry((*identity, item.cohort)).or_insert_with(|| {
+            let position = *positions.entry((*given, item.cohort.ok_or(*found_in))).or_insert_with(|| {
                 groups.push(Group {
                     origin: origin.clone(),
                     context: *context,
@@ -186,8 +197,10 @@ impl<'p> Passes<'p> {
             });
             let group = &mut groups[position];
             group.origin.memory = group.origin.memory.take().or_else(|| origin.memory.clone());
-            if !loops.is_empty() && placed.insert((position, item.memory, item.origin)) {
-                group.places.push((self.steps[&item.memory].clone(), loops.clone()));
+            if placed.insert((position, item.memory, item.origin)) {
+                group.places.extend((!loops.is_empty()).then(|| (self.steps[&item.memory].clone(), loops.clone())));
+                let known = &mut group.origin.sources;
+                known.extend(origin.sources.iter().filter(|kept| !known.contains(kept)).cloned().collect::<Vec<_>>());
             }
             group.items.push(item);
         }
@@ -323,6 +336,22 @@ impl<'p> Passes<'p> {
         self.root.past.ledger.add(entries);
         self.root.past.ledger.close(is_overtaken.then_some(id));
         Ok(id)
+    }
+
+    /// Two runs that start from the same `memory` would do the same effects.
+    async fn wait_for_older_runs(&self) -> Result<()> {
+        let (began, mut pause) = (self.port.now(), FIRST_PAUSE);
+        loop {
+            let Found::OlderRun(older) = self.port.consult(Question::OlderRun).await? else { mismatched() };
+            let Some(run) = older else { return Ok(()) };
+            if self.port.now() - began > LONGEST_WAIT.as_millis() as i64 {
+                return Err(Failure::lasting(format!("run {run} is still at work with this flow's `memory`")));
+            } else if pause == FIRST_PAUSE {
+                self.port.log("", format!("waiting for run {run}, which has read `memory` first"));
+            }
+            self.port.wait(pause).await?;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
     }
 
     /// Fails if this run would start from the `memory` that an unfinished one has already acted on.

@@ -9,7 +9,7 @@ use futures_util::stream::FuturesUnordered;
 
 use super::frame::{Finished, Frame};
 use super::lineage::{lists_with_items, union};
-use super::{End, Port, Report, Tally, catch_up, flow, step};
+use super::{End, Port, Report, Tally, catch_up, flow, sources, step};
 use crate::failure::{Failure, Fault};
 use crate::flow::Block;
 use crate::store::{Items, StepStatus};
@@ -64,6 +64,7 @@ pub async fn run(port: &Port, outer: &Frame, block: &Arc<Block>) -> Ran {
             ended.lineage.failure = ended.failure().cloned();
             (ended.end, ended.tally) = (End::Skipped, Tally::default());
         }
+        sources::restore(&frame, &block.nodes[index], &mut ended);
         // A failure belongs to its items. The block goes on, unless it is for those items alone.
         let goes_on = ended.failure().is_none() || (ended.is_isolated() && !ended.has_stopped(&frame.concern.subjects));
         halted |= !goes_on

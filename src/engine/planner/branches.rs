@@ -2,24 +2,32 @@
 
 use std::sync::Arc;
 
-use super::delivery;
+use serde_json::Value as Json;
+
 use super::frame::{Frame, Outputs};
-use super::lineage::{sorted, without};
+use super::lineage::{sorted, union, without};
+use super::{delivery, elements};
 use crate::failure::Result;
-use crate::flow::{Block, Code, FALLBACK, Node};
+use crate::flow::{Block, Code, Each, FALLBACK, Node};
 use crate::store::{ItemId, Items};
+use crate::template::Reference;
 
 /// The frame in which to run the step, or none if it is skipped. `whole` has the items of all that is inside it, if there are any.
 pub fn choose(frame: &Frame, whole: Option<&Frame>, node: &Node) -> Result<Option<Frame>> {
     let Some(when) = &node.when else { return Ok(Some(frame.clone())) };
     let holds = frame.evaluate(when).map(|value| value.is_true());
-    let Some(whole) = whole.filter(|_| node.is_effect) else { return Ok(holds?.then(|| frame.clone())) };
+    let Some(whole) = whole.filter(|_| node.is_effect) else {
+        let has_sent = |whole: &Frame| !sent_by_branch(frame, whole, node).is_empty();
+        return Ok((whole.is_some_and(|whole| whole.concern.is_in_element() && has_sent(whole)) || holds?)
+            .then(|| frame.clone()));
+    };
 
     let (ledger, address, subjects) = (&frame.past.ledger, whole.address(), &whole.concern.subjects);
     let known =
         |test: &dyn Fn(ItemId) -> bool| sorted(ledger.known(subjects).into_iter().filter(|item| test(*item)).collect());
     let fallback = whole.address_of(&format!("{}/{FALLBACK}", frame.key));
     let begun = known(&|item| ledger.has_begun(item, &address) || ledger.has_begun(item, &fallback));
+    let begun = union([&begun, &sent_by_branch(frame, whole, node)]);
     let chosen: Items = match holds {
         Ok(true) => without(subjects, &without(&known(&|item| ledger.rules_out(item, &address)), &begun)),
         Err(failure) if begun.len() < subjects.len() && !is_ruled_out(whole) => return Err(failure),
@@ -40,6 +48,67 @@ pub fn choose(frame: &Frame, whole: Option<&Frame>, node: &Node) -> Result<Optio
     Ok(Some(frame))
 }
 
+/// The items for which another step of the same branch has sent something: an effect under the same condition, or one
+/// that loops over what this step lets through. Our own post may be what has since made the condition false.
+fn sent_by_branch(frame: &Frame, whole: &Frame, node: &Node) -> Items {
+    let known = frame.past.ledger.known(&whole.concern.subjects);
+    let Some((outputs, block)) = own_block(frame).filter(|_| !known.is_empty()) else { return Items::default() };
+    let element = &frame.key[key_in(frame, outputs, node).len().min(frame.key.len())..];
+    let source = |code: &Code| code.template.source().to_owned();
+    let is_of_branch = |other: &&Arc<Node>| {
+        let is_twin =
+            other.when.as_deref().map(source) == node.when.as_deref().map(source) && list_of(other) == list_of(node);
+        let is_fed = |each: &Each| {
+            elements::paths(each).any(|path| path.step().is_some_and(|id| node.id.as_deref() == Some(id)))
+        };
+        other.is_effect && if node.is_effect { is_twin } else { other.each.as_deref().is_some_and(is_fed) }
+    };
+    let others = block
+        .nodes
+        .iter()
+        .filter(is_of_branch)
+        .map(|other| whole.address_of(&(key_in(frame, outputs, other) + element)));
+    let others: Vec<_> = others.collect();
+    sorted(
+        known.into_iter().filter(|item| others.iter().any(|other| frame.past.ledger.has_begun(*item, other))).collect(),
+    )
+}
+
+/// Those of `missing`, which the list of the loop `node` lacks, that another loop over the same list has sent and this
+/// one has not.
+pub fn dropped_from_list(frame: &Frame, node: &Node, missing: &Items) -> Items {
+    let (ledger, own) = (&frame.past.ledger, frame.address());
+    let Some((outputs, block)) = own_block(frame).filter(|_| node.is_effect && node.when.is_none()) else {
+        return Items::default();
+    };
+    let twins = block.nodes.iter().filter(|other| other.is_effect && list_of(other) == list_of(node));
+    let twins: Vec<_> = twins.map(|other| frame.address_of(&key_in(frame, outputs, other))).collect();
+    let fallback = frame.address_of(&format!("{}/{FALLBACK}", frame.key));
+    let is_owed = |item: &ItemId| {
+        !ledger.has_begun(*item, &own)
+            && !ledger.has_begun(*item, &fallback)
+            && twins.iter().any(|twin| ledger.has_begun(*item, twin))
+    };
+    sorted(ledger.known(missing).into_iter().filter(is_owed).collect())
+}
+
+/// Whether an effect beside the loop `node` takes a list of items whole.
+pub fn is_taken_whole(frame: &Frame, node: &Node) -> bool {
+    let is_whole = |path: &Reference| {
+        let list = path.step().and_then(|id| frame.lineage_of(id));
+        path.cut_to.is_none()
+            && !path.only_counted
+            && list.is_some_and(|list| !list.is_cut && list.all_lists().next().is_some())
+    };
+    let others = own_block(frame).into_iter().flat_map(|(_, block)| &block.nodes);
+    let mut effects = others.filter(|other| other.is_effect && !std::ptr::eq(&***other, node));
+    effects.any(|other| other.codes_within().into_iter().flat_map(Code::paths).any(is_whole))
+}
+
+fn list_of(node: &Node) -> Option<(&str, &Json)> {
+    node.each.as_ref().map(|each| (each.name.as_str(), &node.written["for_each"]))
+}
+
 pub fn is_ruled_out(frame: &Frame) -> bool {
     let address = frame.address();
     frame.concern.subjects.iter().all(|item| frame.past.ledger.rules_out(*item, &address))
@@ -52,7 +121,6 @@ fn rivals(frame: &Frame, node: &Node, when: &Code) -> Vec<String> {
     let is_about_failure = |when: &Code| when.paths().iter().any(|path| path.parts[0] == "errors");
     let is_settled_read =
         |id: &str| outputs.find(id).is_some() && block.ids.get(id).is_none_or(|index| !block.nodes[*index].is_effect);
-    let list = |node: &Node| node.each.as_ref().map(|each| (each.name.clone(), node.written["for_each"].clone()));
     let element = &frame.key[key_in(frame, outputs, node).len().min(frame.key.len())..];
 
     let rival = |other: &Arc<Node>| {
@@ -66,7 +134,7 @@ fn rivals(frame: &Frame, node: &Node, when: &Code) -> Vec<String> {
         };
         let is_per_element = paths.iter().any(|path| is_local(&path.parts[0]));
         let can_tell = paths.iter().filter_map(|path| path.step()).all(is_settled_read)
-            && (!is_per_element || list(other) == list(node));
+            && (!is_per_element || list_of(other) == list_of(node));
         let tests_the_same = paths.iter().any(|path| when.paths().iter().any(|own| own.head() == path.head()));
         let is_false = can_tell
             && tests_the_same

@@ -1,7 +1,9 @@
 //! Which steps a pass runs that is only for unfinished items.
 
+use std::sync::Arc;
+
 use super::frame::Frame;
-use super::{End, Report, Turn};
+use super::{End, Report, Turn, sources};
 use crate::failure::Trouble;
 use crate::flow::{Block, Node};
 
@@ -76,8 +78,7 @@ pub fn needs(frame: &Frame, block: &Block) -> Option<Vec<Need>> {
 pub fn frame_for(block: &Frame, node: &Node, need: Need) -> Frame {
     let mut frame = block.clone();
     let concern = frame.concern_mut();
-    concern.is_needed =
-        need.serves_items && (!need.is_for_items || (node.action().is_some() && node.traits.feeds_effect));
+    concern.is_needed = need.serves_items && (!need.is_for_items || node.may_prepare());
     concern.is_of_pass |= node.traits.hands_out_items && node.action().is_some();
     frame
 }
@@ -88,7 +89,9 @@ pub fn preempt(frame: &Frame, node: &Node) -> Option<Report> {
         return None;
     }
     let hands_out = node.action().is_some_and(|action| action.kind.source_option.is_some());
-    let missing = node.traits.names.iter().find_map(|id| frame.lineage_of(id)?.failure.clone()).filter(|_| !hands_out);
+    let failure_of =
+        |id: &Arc<str>| frame.lineage_of(id)?.failure.clone().filter(|_| !sources::suffice(frame, node, id));
+    let missing = node.traits.names.iter().find_map(failure_of).filter(|_| !hands_out);
     if let Some(failure) = missing {
         // The fault is not the items'.
         return Some(frame.stopped(node, failure.caused_by(Trouble::LeftAlone)));

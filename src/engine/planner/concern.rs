@@ -8,6 +8,7 @@ use super::Turn;
 use super::frame::Frame;
 use super::lineage::{Lineage, List, union, without};
 use super::pass::LoopElements;
+use super::sources::SourceValue;
 use crate::flow::Node;
 use crate::store::{Items, LedgerRow};
 
@@ -32,6 +33,8 @@ pub struct Concern {
     /// Items that a step above has written to a file.
     pub in_files: Items,
     pub loops: LoopElements,
+    /// At a `dedupe` or `diff`: what its items may keep.
+    pub sources: Vec<SourceValue>,
     /// See [`Trace::element`](crate::store::Trace::element).
     pub element_name: Option<Arc<str>>,
     /// See [`LedgerRow::rules_out`].
@@ -99,11 +102,10 @@ impl Frame {
         }
         // An effect that only asks whether there are items, and gives others what they need, is a sign-in: it is for no item.
         let is_for_files = traits.reads_files && !self.concern.in_files.is_empty();
-        let is_preparation = is_leaf
+        let is_preparation = node.may_prepare()
             && node.is_effect
-            && traits.feeds_effect
             && node.each.is_none()
-            && !node.action().is_some_and(|action| action.kind.asks_approval);
+            && !node.holds(&|node| node.action().is_some_and(|action| action.kind.asks_approval));
         if is_preparation && !self.concern.is_in_element() && !is_for_files && !self.passes_on_item_data(node) {
             self.set_subjects(Items::default());
         }

@@ -213,7 +213,7 @@ fn divide(frame: &Frame, node: &Node, subjects: &Items, address: &Address) -> (O
 /// The row, if it shows that the step was begun for its items and must be finished for the same ones.
 fn row_of_begun<'r>(is_here: bool, earlier: &'r Earlier, node: &Node) -> Option<&'r Box<LedgerRow>> {
     let (record, row) = (&earlier.record, earlier.record.ledger.as_ref()?);
-    let is_open = record.asked_at.is_some() || (record.is_in_doubt() && node.role() != Role::Idempotent);
+    let is_open = record.asked_at.is_some() || (record.may_have_arrived() && node.role() != Role::Idempotent);
     let is_part_done = record.has_touched() || (row.purpose == Purpose::Report && earlier.is_done());
     // In a browser's loop over items, each finds its own row, whichever others are there.
     let is_items_own = !is_here && row.subject > 0 && row.part.is_empty();

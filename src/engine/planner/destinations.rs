@@ -70,7 +70,9 @@ impl Visit {
         (has_destination && !concern.subjects.is_empty() && frame.session.is_none() && !concern.is_call && !frame.aside)
             .then(|| {
                 let (ledger, address) = (&frame.past.ledger, frame.address());
-                let rows = ledger.known(&concern.subjects).into_iter().flat_map(|item| ledger.within(item, &address));
+                // Items whose subject is settled have the same rows, so the first speaks for all.
+                let items = concern.subjects.iter().take(if concern.subject.is_some() { 1 } else { usize::MAX });
+                let rows = items.flat_map(|item| ledger.within(*item, &address));
                 let refusals: Vec<_> = rows.filter(|_| is_effect).filter_map(|(_, row)| row.refusal()).collect();
                 let alone = refusals.iter().copied().filter(|(_, subject)| *subject > 0).max();
                 let is_digest = concern.subjects.len() > 1;
@@ -122,7 +124,12 @@ impl Destinations {
                 if is_doubt { self.doubted.insert(host.clone()) } else { self.doubted.remove(&host) };
         }
         let Some(failure) = failure.filter(|failure| failure.fault != Fault::Usage && report.partial.is_none()) else {
-            if report.failure().is_none() {
+            if is_doubt {
+                // Skipping doubts must not drain a queue into a server that answers only for its front page.
+                let state = self.states.entry(turn.address.step.clone()).or_default().entry(host).or_default();
+                state.refused.insert(turn.subject, false);
+                state.cause = "the last items were left in doubt".into();
+            } else if report.failure().is_none() {
                 self.states.get_mut(&turn.address.step).map(|states| states.remove(&host));
             }
             return;

@@ -11,7 +11,7 @@ use super::elements::{self, Elements};
 use super::frame::Frame;
 use super::ledger::Address;
 use super::lineage::{Element, List, fingerprint, lists_with_items, set_key, sorted, union, without};
-use super::{Command, End, Notice, Port, Report, Turn, catch_up, detour, step};
+use super::{Command, End, Notice, Port, Report, Turn, branches, catch_up, detour, step};
 use crate::engine::element_name::element_name;
 use crate::failure::{Failure, Fault, Result};
 use crate::flow::{Each, Node};
@@ -167,6 +167,8 @@ struct Loop<'a> {
     common_items: Items,
     /// The items that a slice of the list has left out.
     left_out: Items,
+    /// The items that the list has lost since another loop over it sent them.
+    dropped: Items,
     at_once: usize,
 }
 
@@ -204,17 +206,24 @@ impl<'a> Loop<'a> {
             elements,
             common_items: Items::default(),
             left_out: Items::default(),
+            dropped: Items::default(),
             at_once: at_once.clamp(1, MOST_AT_ONCE),
         };
         if frame.pass.has_items {
-            this.follow_items(each);
+            this.follow_items(each)?;
         }
         Ok(this)
     }
 
-    fn follow_items(&mut self, each: &Each) {
+    fn follow_items(&mut self, each: &Each) -> Result<()> {
         let (frame, elements) = (&mut self.frame, &self.elements);
         let holds_item_data = elements::paths(each).any(|path| frame.is_item_data(&path.head()));
+        let is_cut = elements::paths(each).any(|path| {
+            let list = path.step().and_then(|id| frame.lineage_of(id));
+            let is_of_items =
+                elements.are_traced || list.is_some_and(|list| list.all_lists().any(|list| list.has_items));
+            (path.cut_to.is_some() && is_of_items) || list.is_some_and(|list| list.is_cut)
+        });
         if elements.are_traced {
             let items_of = |elements: &[Element]| {
                 elements
@@ -234,17 +243,26 @@ impl<'a> Loop<'a> {
             let is_batch = elements.lists.len() == frame.concern.lists.len();
             self.common_items =
                 union([&without(&named, &listed), if is_batch { &around } else { &frame.concern.element_items }]);
-            let is_cut = elements::paths(each).any(|path| {
-                path.cut_to.is_some()
-                    || path.step().and_then(|id| frame.lineage_of(id)).is_some_and(|lineage| lineage.is_cut)
-            });
+            let missing = without(&without(&frame.items, &self.common_items), &sorted(items_of(&elements.all)));
             if is_cut && !elements.all.is_empty() {
-                self.left_out = without(&without(&frame.items, &self.common_items), &sorted(items_of(&elements.all)));
+                self.left_out = missing;
+            } else if !frame.concern.is_in_element() && frame.detour.is_none() {
+                self.dropped =
+                    branches::dropped_from_list(frame, self.node, &without(&missing, &frame.concern.left_behind));
             }
+        } else if is_cut
+            && self.node.is_effect
+            && elements.all.len() < frame.concern.subjects.len()
+            && !branches::is_taken_whole(frame, self.node)
+        {
+            let message = "this takes a part of a list in which the items cannot be told apart, so the others would count as sent";
+            return Err(Failure::usage(message)
+                .help("give `dedupe` a `limit` of that size, and the others stay for later runs"));
         }
         let concern = frame.concern_mut();
         concern.item_names.retain(|name| *name != self.name && name != "source");
         concern.item_names.extend([self.name, "source"].into_iter().filter(|_| holds_item_data).map(Into::into));
+        Ok(())
     }
 
     fn frame_for(&self, index: usize) -> Frame {
@@ -326,6 +344,17 @@ impl<'a> Loop<'a> {
             report.tally.unfinished.push(self.frame.with_all_items_of(self.node).items);
         }
         report.tally.left_out.push(self.left_out.clone());
+        if !self.dropped.is_empty() {
+            let mut frame = Frame { items: self.dropped.clone(), ..self.frame.clone() };
+            frame.set_subjects(self.dropped.clone());
+            let message = "the list no longer holds an item that another loop over it has sent, and this one has not";
+            let failure = Failure::lasting(message).help(
+                "loop over all items, and put the test under `when`, which stays true once it has sent something",
+            );
+            let failure = frame.own(self.node, failure);
+            report.tally.blame(&failure, &frame, true);
+            report.absorb(Report::new(End::Stopped(failure)));
+        }
 
         outputs.sort_unstable_by_key(|(index, _)| *index);
         errors.sort_unstable();

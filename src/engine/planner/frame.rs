@@ -298,7 +298,10 @@ impl Frame {
         });
         record.ledger = self.purpose(node).map(|purpose| self.ledger_row(purpose));
         record.effect = if self.aside { Effect::None } else { effect };
-        record.trace.items = self.items.clone();
+        // The ledger knows the items of an effect, and a digest may have thousands.
+        if effect != Effect::Irreversible || record.ledger.is_none() {
+            record.trace.items = self.items.clone();
+        }
         record
     }
 

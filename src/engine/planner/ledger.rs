@@ -283,7 +283,10 @@ impl Frame {
     /// Why the ledger has a row for the step here, if it has one.
     pub(super) fn purpose(&self, node: &Node) -> Option<Purpose> {
         let concern = &self.concern;
-        if !self.pass.has_items || self.secret || concern.is_done_again || (self.aside && !concern.is_report) {
+        // The rounds of a poll start over, or one that has run out would run out for ever.
+        let is_poll = node.repeat.is_some() && node.idempotent;
+        if !self.pass.has_items || self.secret || concern.is_done_again || is_poll || (self.aside && !concern.is_report)
+        {
             return None;
         }
         let (acts, action) = (tries::effect(self, node) != Effect::None, node.action());
@@ -306,9 +309,15 @@ impl Frame {
             action.role != Role::Read || action.kind.asks_model || (concern.is_kept && self.session.is_none());
         match node.memory_kind() {
             _ if action.kind.asks_approval => Some(Purpose::Approval),
-            Some(_) => self.is_for_cursor().then_some(Purpose::Cursor),
+            Some(_) => (self.is_for_cursor() && self.is_last_remember(node)).then_some(Purpose::Cursor),
             None => is_kept.then_some(Purpose::Kept),
         }
+    }
+
+    /// Until that one is done, a new run would start from a `memory` that covers some of this run's work again.
+    fn is_last_remember(&self, node: &Node) -> bool {
+        let remembers = self.flow.plan.nodes().into_iter().filter(|other| other.memory_kind() == node.memory_kind());
+        !self.in_loop && remembers.map(|other| other.span.start).max() == Some(node.span.start)
     }
 
     pub(super) fn ledger_row(&self, purpose: Purpose) -> Box<LedgerRow> {

@@ -35,6 +35,7 @@ mod port;
 mod recovery;
 mod report;
 mod sent_values;
+mod sources;
 mod step;
 mod tries;
 mod verify;

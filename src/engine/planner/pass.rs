@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
+use super::sources::SourceValue;
 use crate::store::{ItemId, Wanted};
 
 /// What `memory` holds in each flow, by the flow's name.
@@ -55,6 +56,8 @@ pub struct Origin {
     pub trigger: Json,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub loops: LoopElements,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<SourceValue>,
     /// For a cursor, what it read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory: Option<Memory>,

@@ -51,6 +51,8 @@ pub enum Question {
         has_begun: bool,
     },
     StuckCursors,
+    /// Which older run of the flow is still at work.
+    OlderRun,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,6 +68,7 @@ pub enum Found {
     },
     /// Each with the run that last had it.
     StuckCursors(Vec<(ItemId, String)>),
+    OlderRun(Option<String>),
 }
 
 #[derive(Debug, Clone)]

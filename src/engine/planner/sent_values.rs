@@ -38,21 +38,23 @@ fn named_by(frame: &Frame, codes: Vec<&Code>) -> Json {
         "steps" => frame.lineage_of(&parts[1]).is_some_and(|lineage| !lineage.items.is_empty() && !lineage.is_secret),
         _ => true,
     };
-    let follow = |parts: &[String]| {
-        let (mut value, mut depth) = (frame.scope.get(&parts[0])?, 1);
-        while let Some(field) = parts
-            .get(depth)
-            .filter(|_| value.kind() == ValueKind::Map)
-            .and_then(|part| value.get_attr(part).ok())
-            .filter(|field| !field.is_undefined())
-        {
-            (value, depth) = (field, depth + 1);
-        }
-        Some((parts[..depth].to_vec(), template::to_json(&value).ok()?))
-    };
     let paths = codes.into_iter().flat_map(Code::paths).filter(|path| is_of_item(&path.parts));
-    let values: BTreeMap<Vec<String>, Json> = paths.filter_map(|path| follow(&path.parts)).collect();
+    let values: BTreeMap<Vec<String>, Json> = paths.filter_map(|path| value_at(frame, &path.parts)).collect();
     json!(values.into_iter().collect::<Vec<_>>())
+}
+
+/// The value at as much of this path as leads through maps, and that much of the path.
+pub fn value_at(frame: &Frame, parts: &[String]) -> Option<(Vec<String>, Json)> {
+    let (mut value, mut depth) = (frame.scope.get(&parts[0])?, 1);
+    while let Some(field) = parts
+        .get(depth)
+        .filter(|_| value.kind() == ValueKind::Map)
+        .and_then(|part| value.get_attr(part).ok())
+        .filter(|field| !field.is_undefined())
+    {
+        (value, depth) = (field, depth + 1);
+    }
+    Some((parts[..depth].to_vec(), template::to_json(&value).ok()?))
 }
 
 fn patched(frame: &Frame, values: &Json) -> Frame {
@@ -85,7 +87,7 @@ fn patched(frame: &Frame, values: &Json) -> Frame {
     if steps.is_empty() { frame } else { frame.with_results(steps.into_iter().collect()) }
 }
 
-fn with_field(map: &Value, path: &[String], value: Value) -> Value {
+pub fn with_field(map: &Value, path: &[String], value: Value) -> Value {
     let Some((name, rest)) = path.split_first() else { return value };
     let keys = map.try_iter().ok().filter(|_| map.kind() == ValueKind::Map).into_iter().flatten();
     let others =

@@ -54,7 +54,7 @@ fn trace(frame: &Frame, node: &Node, report: &mut Report) {
         lineage.items = frame.items.clone();
     }
     if frame.concern.subjects.is_empty()
-        && node.action().is_some()
+        && (node.action().is_some() || node.may_prepare())
         && node.is_effect
         && !node.traits.hands_out_items
         && node.each.is_none()

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::destinations::Visit;
 use super::frame::{Frame, Replay};
-use super::{Port, Report, action, block, flow, sent_values, step, verify};
+use super::{End, Port, Report, action, block, flow, sent_values, step, verify};
 use crate::duration;
 use crate::failure::{Failure, Fault, Trouble};
 use crate::flow::{Body, Node, Retry, compile_call};
@@ -36,7 +36,9 @@ async fn until_settled(port: &Port, frame: &Frame, node: &Arc<Node>, visit: Opti
     let with_verifier = node.verify.as_ref().map(|_| verify::with_verifier(frame, node));
     let frame = with_verifier.as_ref().unwrap_or(frame);
     // An idempotent effect that is in doubt is repeated as it was sent.
-    let doubt = frame.idempotent.then(|| frame.earlier(node)).flatten().filter(|earlier| earlier.record.is_in_doubt());
+    let doubt =
+        frame.idempotent.then(|| frame.earlier(node)).flatten().filter(|earlier| earlier.record.may_have_arrived());
+    let mut may_have_arrived = doubt.is_some();
     let as_sent = doubt.map(|earlier| sent_values::restore(frame, &earlier));
     let frame = as_sent.as_ref().unwrap_or(frame);
 
@@ -48,6 +50,10 @@ async fn until_settled(port: &Port, frame: &Frame, node: &Arc<Node>, visit: Opti
         let mut report = try_once(port, frame, node, attempt, visit).await;
         if report.failure().is_some() && report.committed_at.is_some() {
             report = Box::pin(verify::settle(port, frame, node, report)).await;
+        }
+        if let End::Stopped(failure) = &mut report.end {
+            may_have_arrived |= failure.may_have_arrived && node.action().is_some();
+            failure.may_have_arrived = may_have_arrived;
         }
         let pause = report.failure().and_then(|failure| pause_before_retry(port, frame, node, failure, attempt));
         let (Some(pause), Some(failure)) = (pause, report.failure().cloned()) else { return report };

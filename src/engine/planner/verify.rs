@@ -141,6 +141,7 @@ pub async fn settle(port: &Port, frame: &Frame, node: &Node, mut report: Report)
     } else if stop.is_none() && (is_repeatable || matches!(finding, Finding::NotDone)) {
         failure.fault = if failure.is_ordinary() { failure.fault } else { Fault::Lasting };
         failure.finding = (!is_repeatable).then(|| "`verify` found that it was not done".into());
+        failure.may_have_arrived = matches!(finding, Finding::Unknown(_));
         record.sent_at = None;
     } else {
         (failure.fault, failure.step, failure.finding) = (Fault::Doubt, Some(frame.shown_path()), why);

@@ -185,3 +185,12 @@ fn bad_items_at_the_head_of_a_sorted_list_starve_none_that_was_refused_once() {
     relay.project.run().exits(1);
     assert_eq!(relay.a.posts(), ["4"]);
 }
+
+#[test]
+fn skipping_doubts_does_not_drain_the_queue_into_a_broken_server() {
+    let relay = Relay::new(&each_to("TO_A", "if_in_doubt: skip"));
+    relay.a.treat(|_| Treatment::DropAndAnswer(503));
+    relay.run_with(1..=5).exits(1).says("2 items wait");
+    relay.recover();
+    assert_eq!(relay.a.posts(), ["4", "5"]);
+}

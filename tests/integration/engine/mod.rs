@@ -1,6 +1,7 @@
 //! Flows run through the real binary: control flow, and the rules of "never twice, never lost".
 
 mod control;
+mod cursors;
 mod edits;
 mod effects;
 mod fallbacks;
@@ -13,6 +14,7 @@ mod pauses;
 mod resume;
 mod returning;
 mod secrets;
+mod sources;
 mod store;
 mod upgrade;
 

@@ -275,3 +275,50 @@ fn an_item_that_missed_a_digest_gets_its_own_although_a_change_was_in_that_diges
     assert_eq!(relay.a.posts(), ["1", "2", "count"]);
     assert_eq!(relay.b.posts(), ["1", "2"]);
 }
+
+#[test]
+fn an_idempotent_effect_that_lost_its_reply_is_repeated_as_it_was_sent() {
+    let digest = post("TO_A", &format!("{IDS} {{{{ run.id }}}}"));
+    let relay = Relay::new(&format!("  - {{when: steps.fresh, idempotent: true, retry: 0, {digest}}}"));
+    relay.a.treat(|_| Treatment::StoreAndHangUp);
+    relay.run_with([1, 2]).exits(1);
+    relay.a.treat(|_| Treatment::Refuse(429));
+    relay.run_with([3]).exits(1);
+    relay.recover();
+    let posts = relay.a.posts();
+    assert!(posts.len() == 3 && posts[0] == posts[1] && posts[2].starts_with("3 "), "{posts:?}");
+}
+
+#[test]
+fn a_subflow_that_signs_in_gives_a_new_token() {
+    let relay = Relay::new(&format!(
+        "  - {{id: login, when: steps.fresh, flow: login.yaml}}\n  - {{for_each: steps.fresh, {}}}",
+        post("TO_A", "{{ item.id }} {{ steps.login.pass }}")
+    ));
+    let login = format!(
+        "steps: [{{id: it, {}}}]\noutputs: {{pass: '{{{{ steps.it.json.body }}}}'}}",
+        post("TO_B", "{{ env.PASS }}")
+    );
+    relay.write("login.yaml", &login);
+    relay.a.treat_only("1 old", Treatment::Refuse(401));
+    for (pass, code) in [("old", 1), ("new", 0)] {
+        relay.project.write(".env", format!("PASS={pass}"));
+        relay.run_with([1]).exits(code);
+    }
+    assert_eq!(relay.a.posts(), ["1 new"]);
+}
+
+#[test]
+fn a_daily_quota_is_not_overdrawn_while_its_item_waits() {
+    let few = "{id: fresh, dedupe: {items: [{id: '1'}, {id: '2'}], key: id, limit: 1}}";
+    let both = super::each_to_both();
+    let relay = Relay::with_flow(&format!(
+        "steps: [{{id: day, once: today, steps: [{few}, {}]}}]",
+        both.trim().trim_start_matches("- ")
+    ));
+    relay.b.treat(|_| Treatment::Refuse(400));
+    relay.project.run().exits(1);
+    relay.project.run().exits(1);
+    relay.recover();
+    assert_eq!([relay.a.posts(), relay.b.posts()], [["1"]; 2]);
+}
