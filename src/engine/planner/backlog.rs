@@ -2,17 +2,18 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::{Map, Value as Json, json};
 
 use super::block::Ran;
 use super::frame::Frame;
 use super::lineage::{sorted, union};
-use super::pass::{LoopElements, Memory, Pass};
+use super::pass::{LoopElements, Pass};
 use super::port::mismatched;
-use super::{BoundFlow, Conclusion, End, Found, Origin, Past, Port, Question, Report, Tally, Turn, flow, step};
-use crate::failure::{Failure, Fault, Result};
+use super::{
+    BoundFlow, Conclusion, End, Found, Origin, Past, Port, Question, Report, Tally, Turn, cursors, flow, step,
+};
+use crate::failure::{Fault, Result};
 use crate::flow::{Plan, bind_inputs};
 use crate::store::{ItemId, Items, LedgerRow, StepRecord, Unfinished, Verdict, Wanted};
 use crate::template;
@@ -21,10 +22,6 @@ use crate::template;
 /// to see whether it is back, so that a long outage costs no more than a short one.
 const LONGEST_SHORT_QUEUE: usize = 8;
 const PROBES: usize = super::destinations::MOST_REFUSALS;
-/// While a run waits for an older one.
-const FIRST_PAUSE: Duration = Duration::from_millis(20);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 pub async fn run(port: &Port, flow: Arc<BoundFlow>, inputs: &Json, past: Arc<Past>) -> Conclusion {
     let root = Frame::root(flow, past);
@@ -98,7 +95,7 @@ impl<'p> Passes<'p> {
     async fn run_all(&mut self) -> Result<Ran> {
         let mut own_items = Vec::new();
         if self.plan().has_cursor() && self.plan().steps.has_effect() {
-            self.wait_for_older_runs().await?;
+            cursors::wait_for_older_runs(self.port).await?;
         }
         if self.plan().has_items() {
             let mut waiting = self.backlog().await?;
@@ -232,7 +229,7 @@ impl<'p> Passes<'p> {
                 .collect(),
         };
         let cursor = match items.iter().find(|item| self.steps[&item.memory].is_empty()) {
-            Some(cursor) => Some(self.cursor(Question::TakeCursor(cursor.id)).await?),
+            Some(cursor) => Some(cursors::ask(self.port, &self.root, Question::TakeCursor(cursor.id)).await?),
             None => None,
         };
         let differences =
@@ -247,7 +244,7 @@ impl<'p> Passes<'p> {
             foreign: differences.into_iter().filter(|(_, differs)| *differs).map(|(name, _)| name.into()).collect(),
             memory: match origin.memory.clone() {
                 Some(memory) => memory,
-                None => self.memory(false).await?,
+                None => cursors::memory(self.port, &plan, false).await?,
             },
             origin: Some(origin),
             cursor,
@@ -273,15 +270,19 @@ impl<'p> Passes<'p> {
         let plan = self.root.flow.plan.clone();
         let (has_items, context) = (plan.has_items(), context_of(&self.origin));
         if plan.has_cursor() {
-            self.check_cursors().await?;
+            cursors::check_none_is_stuck(self.port, &self.verdict.finished).await?;
         }
-        let memory = self.memory(true).await?;
+        let memory = cursors::memory(self.port, &plan, true).await?;
         let cursor = match plan.has_cursor() && plan.steps.has_effect() {
             true => {
                 let origin = Origin { memory: Some(memory.clone()), ..self.origin.clone() };
                 Some(
-                    self.cursor(Question::BeginCursor { origin, context, has_begun: self.root.past.has_own_records() })
-                        .await?,
+                    cursors::ask(
+                        self.port,
+                        &self.root,
+                        Question::BeginCursor { origin, context, has_begun: self.root.past.has_own_records() },
+                    )
+                    .await?,
                 )
             }
             false => None,
@@ -312,56 +313,6 @@ impl<'p> Passes<'p> {
             *self.root.past.top.lock() = Some((self.root.flow.clone(), Arc::new(inputs.clone())));
         }
         flow::steps(self.port, Frame { pass: Arc::new(pass), ..self.root.clone() }, inputs).await
-    }
-
-    async fn memory(&self, is_fixed: bool) -> Result<Memory> {
-        let flows: Vec<String> = self
-            .plan()
-            .with_subflows()
-            .into_iter()
-            .filter(|plan| plan.reads_memory)
-            .map(|plan| plan.name.clone())
-            .collect();
-        if flows.is_empty() {
-            return Ok(Memory::new());
-        }
-        let Found::Memory(memory) = self.port.consult(Question::Memory { flows, is_fixed }).await? else {
-            mismatched()
-        };
-        Ok(memory)
-    }
-
-    async fn cursor(&self, question: Question) -> Result<ItemId> {
-        let Found::Cursor { id, is_overtaken, entries } = self.port.consult(question).await? else { mismatched() };
-        self.root.past.ledger.add(entries);
-        self.root.past.ledger.close(is_overtaken.then_some(id));
-        Ok(id)
-    }
-
-    /// Two runs that start from the same `memory` would do the same effects.
-    async fn wait_for_older_runs(&self) -> Result<()> {
-        let (began, mut pause) = (self.port.now(), FIRST_PAUSE);
-        loop {
-            let Found::OlderRun(older) = self.port.consult(Question::OlderRun).await? else { mismatched() };
-            let Some(run) = older else { return Ok(()) };
-            if self.port.now() - began > LONGEST_WAIT.as_millis() as i64 {
-                return Err(Failure::lasting(format!("run {run} is still at work with this flow's `memory`")));
-            } else if pause == FIRST_PAUSE {
-                self.port.log("", format!("waiting for run {run}, which has read `memory` first"));
-            }
-            self.port.wait(pause).await?;
-            pause = (pause * 2).min(LONGEST_PAUSE);
-        }
-    }
-
-    /// Fails if this run would start from the `memory` that an unfinished one has already acted on.
-    async fn check_cursors(&self) -> Result<()> {
-        let Found::StuckCursors(stuck) = self.port.consult(Question::StuckCursors).await? else { mismatched() };
-        stuck.iter().find(|(cursor, _)| !self.verdict.finished.contains(cursor)).map_or(Ok(()), |(_, run)| {
-            let message = "an earlier run did effects and stopped before `remember`, so nothing new is begun until they are finished";
-            self.port.log("", message.into());
-            Err(Failure::lasting(message).help(format!("see why: openclaw runs show {run}")))
-        })
     }
 
     fn is_stopping(&self) -> bool {

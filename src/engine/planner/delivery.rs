@@ -254,7 +254,9 @@ fn prepares_files(frame: &Frame, node: &Node) -> bool {
 fn must_be_done_again(frame: &Frame, node: &Node) -> bool {
     let is_merged = node.action().is_some_and(|action| action.options.field("key").is_some());
     let is_write = node.role() == Role::Idempotent;
-    prepares_files(frame, node)
+    // So must a token be new, if it is got for each item by a step that says that a repeat is harmless.
+    let is_sign_in = node.idempotent && node.may_prepare() && !frame.passes_on_item_data(node);
+    (prepares_files(frame, node) || is_sign_in)
         && !is_merged
         && branches::has_work_below(frame, |below| if is_write { below.traits.reads_files } else { below.is_effect })
 }

@@ -217,7 +217,11 @@ impl Part {
                 vec![around("for_each", &list, [vec![question], sending(&title)].concat())]
             }
             Shape::Batches => vec![around("for_each", &format!("{list} | batch(2)"), sending(&titles("item")))],
-            Shape::PriceAlert => vec![around("when", "steps.price.changed", sending("steps.price.after"))],
+            Shape::PriceAlert => {
+                // The price as `diff` gives it, or as the source does.
+                let price = if self.channels.len() == 1 { "steps.price.after" } else { "steps.list.json.price" };
+                vec![around("when", "steps.price.changed", sending(price))]
+            }
             Shape::Digest => vec![around("when", &list, sending(&titles(&list)))],
             Shape::DailyDigest => {
                 let daily = |channel: &Channel| {

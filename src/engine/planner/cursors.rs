@@ -1,0 +1,62 @@
+//! `memory`, and the cursor: the item that stands for what a run does with the `memory` that it has read.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use super::frame::Frame;
+use super::pass::Memory;
+use super::port::mismatched;
+use super::{Found, Port, Question};
+use crate::failure::{Failure, Result};
+use crate::flow::Plan;
+use crate::store::ItemId;
+
+/// While a run waits for an older one.
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+
+pub async fn memory(port: &Port, plan: &Plan, is_fixed: bool) -> Result<Memory> {
+    let flows: Vec<String> =
+        plan.with_subflows().into_iter().filter(|plan| plan.reads_memory).map(|plan| plan.name.clone()).collect();
+    if flows.is_empty() {
+        return Ok(Memory::new());
+    }
+    let Found::Memory(memory) = port.consult(Question::Memory { flows, is_fixed }).await? else { mismatched() };
+    Ok(memory)
+}
+
+/// Begins or takes a cursor, and learns what has been done for it.
+pub async fn ask(port: &Port, root: &Frame, question: Question) -> Result<ItemId> {
+    let Found::Cursor { id, is_overtaken, entries } = port.consult(question).await? else { mismatched() };
+    root.past.ledger.add(entries);
+    root.past.ledger.close(is_overtaken.then_some(id));
+    Ok(id)
+}
+
+/// Two runs that start from the same `memory` would do the same effects.
+pub async fn wait_for_older_runs(port: &Port) -> Result<()> {
+    let (began, mut pause) = (port.now(), FIRST_PAUSE);
+    loop {
+        let Found::OlderRun(older) = port.consult(Question::OlderRun).await? else { mismatched() };
+        let Some(run) = older else { return Ok(()) };
+        if port.now() - began > LONGEST_WAIT.as_millis() as i64 {
+            return Err(Failure::lasting(format!("run {run} is still at work with this flow's `memory`")));
+        } else if pause == FIRST_PAUSE {
+            port.log("", format!("waiting for run {run}, which has read `memory` first"));
+        }
+        port.wait(pause).await?;
+        pause = (pause * 2).min(LONGEST_PAUSE);
+    }
+}
+
+/// Fails if this run would start from the `memory` that an unfinished one has already acted on.
+pub async fn check_none_is_stuck(port: &Port, finished: &HashSet<ItemId>) -> Result<()> {
+    let Found::StuckCursors(stuck) = port.consult(Question::StuckCursors).await? else { mismatched() };
+    stuck.iter().find(|(cursor, _)| !finished.contains(cursor)).map_or(Ok(()), |(_, run)| {
+        let message =
+            "an earlier run did effects and stopped before `remember`, so nothing new is begun until they are finished";
+        port.log("", message.into());
+        Err(Failure::lasting(message).help(format!("see why: openclaw runs show {run}")))
+    })
+}
