@@ -44,6 +44,8 @@ pub enum Trouble {
     Broken,
     /// Nothing was sent, because the server has just failed other items.
     LeftAlone,
+    /// The effect may have happened, and the step cannot find out just now. Its next try will, with no person's help.
+    Unsettled,
 }
 
 /// A failure, in words that a user can act on.
@@ -178,7 +180,7 @@ impl Failure {
     /// The cause, with what is known of its outcome.
     pub fn told(&self) -> String {
         let lead = match (self.fault, self.trouble) {
-            (Fault::Doubt, _) => "it may or may not have happened: ",
+            (Fault::Doubt, _) | (_, Some(Trouble::Unsettled)) => "it may or may not have happened: ",
             (_, Some(Trouble::LeftAlone)) => "not tried, and left for the next run: ",
             _ => "",
         };

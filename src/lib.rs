@@ -25,6 +25,7 @@ pub mod notify;
 pub mod platform;
 pub mod policy;
 pub mod process;
+pub mod publish;
 pub mod rehearsal;
 pub mod secrets;
 pub mod server;

@@ -6,6 +6,7 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use tempfile::TempDir;
 
@@ -34,23 +35,53 @@ pub fn mebibytes(process: u32, field: &str) -> f64 {
     line.trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0
 }
 
-/// A fresh DokuWiki on loopback.
-pub struct Wiki {
+/// A fresh site of a real application, on loopback.
+pub struct Server {
     /// With a slash at the end.
     pub url: String,
-    server: Option<Running>,
+    running: Option<Running>,
     dir: TempDir,
 }
 
-impl Wiki {
-    /// `script PORT DIR` serves it, and prints `ready`.
+impl Server {
+    /// `script PORT DIR` serves it, and prints `ready`. Its first start installs the application, which takes minutes.
     pub fn start(script: &Path) -> Self {
         let (port, dir) = (free_port(), TempDir::new().unwrap());
         let mut command = Command::new("bash");
         command.arg(script).arg(port.to_string()).arg(dir.path());
-        let server = Running::start(command);
-        eventually("the wiki is ready", || server.printed().stdout.contains("ready"));
-        Self { url: format!("http://127.0.0.1:{port}/"), server: Some(server), dir }
+        let mut running = Running::start(command);
+        while !running.printed().stdout.contains("ready") {
+            assert!(!running.has_ended(), "{}", running.printed().stderr);
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        Self { url: format!("http://127.0.0.1:{port}/"), running: Some(running), dir }
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if let Some(running) = self.running.take() {
+            running.signal(libc::SIGTERM);
+            running.wait();
+        }
+    }
+}
+
+/// A fresh DokuWiki.
+pub struct Wiki {
+    /// With a slash at the end.
+    pub url: String,
+    server: Server,
+}
+
+impl Wiki {
+    pub fn start(script: &Path) -> Self {
+        let server = Server::start(script);
+        Self { url: server.url.clone(), server }
     }
 
     /// How many saves the wiki has logged.
@@ -59,16 +90,7 @@ impl Wiki {
     }
 
     pub fn data(&self, file: &str) -> String {
-        std::fs::read_to_string(self.dir.path().join("data").join(file)).unwrap_or_default()
-    }
-}
-
-impl Drop for Wiki {
-    fn drop(&mut self) {
-        if let Some(server) = self.server.take() {
-            server.signal(libc::SIGTERM);
-            server.wait();
-        }
+        std::fs::read_to_string(self.server.dir().join("data").join(file)).unwrap_or_default()
     }
 }
 

@@ -54,6 +54,7 @@ fn step() -> Json {
         "on_failure": {"$ref": "#/definitions/steps"},
         "refused_when": key(json!("string"), "An expression on `result` that is true of a refusal inside a success."),
         "if_in_doubt": {"enum": ["ask", "skip"], "description": "With `skip`, a doubt that `verify` cannot settle counts as done."},
+        "on_update": {"enum": ["skip", "repeat"], "description": "With `repeat`, the effect happens again when `watch` finds its item changed."},
         "retry": map(json!({"times": {}, "delay": {}, "max_delay": {}}), json!(["integer", "object"]), "Extra tries."),
         "timeout": key(json!("string"), "The limit for one attempt, such as `30s`."),
         "timeoutMs": key(json!("integer"), "`timeout`, in milliseconds."),

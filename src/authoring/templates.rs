@@ -28,6 +28,7 @@ macro_rules! templates {
 templates! {
     "starter",
     "news",
+    "cross-post",
     "feed-to-telegram",
     "price-watch" ["prices.csv"],
     "page-change",

@@ -1,14 +1,19 @@
 //! `openclaw doctor`: what this machine has, and how to mend what it lacks.
 
+use std::path::Path;
 use std::sync::Arc;
+
+use futures_util::future::join_all;
 
 use super::{Exit, browser};
 use crate::browser::Profile;
 use crate::browser::doctor::{Check, Verdict, examine};
 use crate::config::Config;
 use crate::engine::Engine;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, printable};
 use crate::policy::Policy;
+use crate::publish::Account;
+use crate::steps::Resources;
 use crate::store::{RunFilter, RunStatus};
 
 #[derive(clap::Args)]
@@ -28,6 +33,7 @@ pub async fn main(args: &Args, config: Arc<Config>) -> Exit {
     if let Ok(engine) = &engine {
         checks.push(Check::new("runs", runs(engine).await, Verdict::Warning));
     }
+    checks.extend(destinations(&config).await);
     // Only flows with a `browser` step need one.
     let browser = match Profile::load(&config, None) {
         Ok(profile) => examine(&config, &profile, false).await,
@@ -63,6 +69,25 @@ async fn runs(engine: &Engine) -> Result<String> {
         }
     }
     Ok("none needs a person".into())
+}
+
+/// Signs in to each account that the environment, or the `.env` of this folder, sets up for `publish`.
+async fn destinations(config: &Arc<Config>) -> Vec<Check> {
+    let resources = match Resources::new(config.clone(), Path::new("."), Vec::new()) {
+        Ok(resources) => resources,
+        Err(failure) => return vec![Check::new("publish", Err(failure), Verdict::Warning)],
+    };
+    let resources = &resources;
+    let check = |account: Account| async move {
+        let user =
+            async { account.connect(resources.sources(), resources.web()?, &resources.clock, None)?.check().await };
+        let outcome = match user.await {
+            Ok(user) => Ok(format!("{}: signed in as {}", account.name, printable(&user))),
+            Err(failure) => Err(resources.secrets.mask_failure(failure.within(&account.name))),
+        };
+        Check::new("publish", outcome, Verdict::Failed)
+    };
+    join_all(Account::among(resources.env_names()).into_iter().map(check)).await
 }
 
 fn zones() -> Result<String> {

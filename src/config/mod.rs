@@ -175,6 +175,10 @@ impl Config {
         self.process_env.get(name).map(String::as_str)
     }
 
+    pub fn env_names(&self) -> impl Iterator<Item = &str> {
+        [&self.process_env, &self.state_env, &self.block_env].into_iter().flat_map(HashMap::keys).map(String::as_str)
+    }
+
     /// A variable from the process, else `<state>/.env`, else the settings' `env` block. Empty is unset.
     pub fn env(&self, name: &str) -> Option<&str> {
         let sources = [&self.process_env, &self.state_env, &self.block_env];

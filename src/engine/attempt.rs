@@ -1,6 +1,7 @@
 //! One attempt of a step: rendering its options, recording its intent, running it, recording its success.
 
 use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -64,8 +65,13 @@ impl Attempt {
         self.state.lock().record.sent_at.is_some()
     }
 
-    pub async fn run(self: Arc<Self>) -> Outcome {
+    /// A stand-in is asked at once, so that it sees steps which start together in the order of the flow.
+    pub fn run(self: Arc<Self>) -> impl Future<Output = Outcome> {
         let reply = self.execution.stand_in.as_ref().map_or(Reply::Run, |stand_in| stand_in.answer(&Cue(&self.task)));
+        self.act_on(reply)
+    }
+
+    async fn act_on(self: Arc<Self>, reply: Reply) -> Outcome {
         let (output, is_known) = match reply {
             Reply::Run => (self.witnessed(AssertUnwindSafe(self.perform()).catch_unwind().await), true),
             Reply::Given(output) => (output.map(Output::Json), true),
@@ -181,6 +187,8 @@ impl Attempt {
             files_dir: self.execution.store.files_dir(&self.execution.run.id),
             // An approval is for what the person saw, not for whatever the step has become since.
             approved: self.task.approved.as_ref().is_some_and(|approved| approved.record.input == input),
+            settle: self.task.node.settle,
+            has_verify: self.task.has_verify(),
             session: frame.session.clone(),
             long_list,
             host: Arc::new(AttemptHost(self.clone())),
@@ -377,6 +385,10 @@ impl Host for AttemptHost {
 
     fn draft(&self, first: &'static str, draft: Json) -> BoxFuture<'_, Result<Json>> {
         Box::pin(self.0.draft(first, draft))
+    }
+
+    fn run_apart(&self, file: PathBuf, id: &'static str, inputs: Json) -> BoxFuture<'_, Result<Json>> {
+        Box::pin(self.0.nest(move |time_left, now| Planner::apart(&self.0.task, &file, id, &inputs, time_left, now)))
     }
 
     fn log(&self, verbosity: Verbosity, line: &str) {

@@ -49,8 +49,8 @@ fn carry_out(
 ) {
     match command {
         Command::Attempt(ticket, task) => {
-            let attempt = Attempt::new(execution.clone(), parent.cloned(), task);
-            tasks.spawn(async move { (ticket, Answer::Attempted(Box::new(attempt.run().await))) });
+            let attempt = Attempt::new(execution.clone(), parent.cloned(), task).run();
+            tasks.spawn(async move { (ticket, Answer::Attempted(Box::new(attempt.await))) });
         }
         Command::Wait(ticket, duration) => {
             let (execution, level) = (execution.clone(), Attempt::stop_level_within(parent));

@@ -6,13 +6,13 @@ use serde_json::{Map, Value as Json};
 use super::attempt::Attempt;
 use crate::failure::Result;
 use crate::steps::memory::{Listing, Memory};
-use crate::store::{Comparison, Holder, ItemId, Key, MemoryName, Offer, Offered, Reserved, StepRecord};
+use crate::store::{Comparison, Holder, ItemId, Key, MemoryName, Offer, Offered, Reserved, StepRecord, Watched};
 use crate::web::with_other_scheme;
 
 const LONGEST_LABEL: usize = 500;
 
 impl Attempt {
-    fn memory_name(&self, step: &str, scope: &str) -> MemoryName {
+    pub(super) fn memory_name(&self, step: &str, scope: &str) -> MemoryName {
         let flow = self.task.frame.flow.plan.name.clone();
         MemoryName {
             flow,
@@ -36,7 +36,7 @@ impl Attempt {
         })
     }
 
-    fn label(&self, text: &str) -> String {
+    pub(super) fn label(&self, text: &str) -> String {
         let text = self.execution.secrets.mask(text);
         text[..text.floor_char_boundary(LONGEST_LABEL)].to_owned()
     }
@@ -50,6 +50,13 @@ impl Attempt {
     }
 }
 
+/// The order of a map's keys makes no difference.
+fn hash(value: &impl serde::Serialize) -> i64 {
+    let mut value = serde_json::json!(value);
+    value.sort_all_objects();
+    xxhash_rust::xxh3::xxh3_64(value.to_string().as_bytes()).cast_signed()
+}
+
 impl Memory for Attempt {
     fn reserve(&self, listing: Listing) -> BoxFuture<'_, Result<Vec<Json>>> {
         Box::pin(async move {
@@ -57,7 +64,10 @@ impl Memory for Attempt {
             let (has_listed, mut listed) = (listing.items.is_some(), listing.items.unwrap_or_default());
             let offered = |(key, item): &(String, Json)| {
                 let twin = with_other_scheme(key).as_deref().map(Key::of);
-                Ok(Offered { key: Key::of(key), label: self.label(key), twin, value: execution.seal(item)? })
+                let values = || listing.watch.iter().map(|field| (listing.field_of)(item, field)).collect::<Vec<_>>();
+                let watched = (!listing.watch.is_empty())
+                    .then(|| Watched { fields: hash(&listing.watch), values: hash(&values()) });
+                Ok(Offered { key: Key::of(key), label: self.label(key), twin, watched, value: execution.seal(item)? })
             };
             let offer = Offer {
                 items: listed.iter().map(offered).collect::<Result<_>>()?,

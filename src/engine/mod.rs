@@ -8,6 +8,7 @@ mod destination;
 mod draft;
 mod driver;
 mod execution;
+mod journals;
 mod memory;
 mod outputs;
 #[cfg(feature = "temporal")]

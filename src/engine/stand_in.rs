@@ -54,7 +54,8 @@ fn preview(frame: &Frame, node: &Node) -> Result<Json> {
         Body::Steps(block) => return Ok(preview_block(frame, block)),
         Body::Flow(subflow) => return frame.render(&subflow.inputs),
     };
-    let mut options = displayed(&frame.render(&action.options)?, &frame.flow.resources.secrets, usize::MAX);
+    let mut options =
+        displayed(&(action.kind.preview)(frame.render(&action.options)?)?, &frame.flow.resources.secrets, usize::MAX);
     let index = options["steps"].as_u64().filter(|_| !action.nested.is_empty());
     if let Some(block) = index.and_then(|index| frame.flow.plan.nested.get(index as usize)) {
         options["steps"] = preview_block(frame, block);

@@ -59,6 +59,7 @@ impl Compiler<'_> {
         };
         let beside: Vec<&Entry> = own.iter().copied().filter(|entry| entry.key != head.key).collect();
         match steps::find(&head.key) {
+            Some(kind) if kind.name == "publish" && !self.is_in_publish => self.publish(kind, item, head, &beside),
             Some(kind) => self.action(kind, head, &beside),
             None if head.key == "flow" => self.subflow(head, &beside),
             None => {

@@ -39,6 +39,8 @@ pub struct Compiler<'f> {
     pub is_call: bool,
     /// The kinds whose nested steps are being compiled.
     pub within: Vec<&'static str>,
+    /// The step is one destination of a `publish`.
+    pub is_in_publish: bool,
     pub loop_depth: usize,
     pub nested: Vec<Arc<Block>>,
     pub memories: Vec<(String, MemoryKind)>,
@@ -55,6 +57,7 @@ impl<'f> Compiler<'f> {
             literal: false,
             is_call: false,
             within: Vec::new(),
+            is_in_publish: false,
             loop_depth: 0,
             nested: Vec::new(),
             memories: Vec::new(),

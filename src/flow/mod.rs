@@ -17,6 +17,7 @@ mod outline;
 mod paths;
 mod plan;
 mod policy;
+mod publish;
 mod schedule;
 mod source;
 mod step;

@@ -62,7 +62,7 @@ impl Compiler<'_> {
         };
         let mut nodes: Vec<Node> = drafts.into_iter().map(finish).collect();
         usage::describe(&mut nodes, &ids);
-        (Block { nodes: nodes.into_iter().map(Arc::new).collect(), graph, ids }, siblings)
+        (Block { nodes: nodes.into_iter().map(Arc::new).collect(), graph, ids, kind: None }, siblings)
     }
 
     fn ids(&mut self, items: &[yaml::Node]) -> HashMap<Arc<str>, usize> {

@@ -24,6 +24,11 @@ fn outline_block(block: &Block, outer: &StepOutline, is_kept: bool, steps: &mut 
         let mut step = below(outer, &node.key, &node.label);
         (step.id, step.kind) = (node.id.as_deref().map(Into::into), node.kind_name().into());
         step.is_effect = node.is_effect && node.role() != Role::Pause;
+        step.follows_updates |= node.follows_updates;
+        // What one destination has been sent says nothing about another.
+        if block.kind.is_some() {
+            step.kind = format!("{} to {}", step.kind, node.label);
+        }
         add_features(&mut step, &node.written);
 
         let called = if let Body::Flow(subflow) = &node.body { Some(&subflow.plan.steps) } else { None };
@@ -55,6 +60,7 @@ fn below(outer: &StepOutline, key: &str, label: &str) -> StepOutline {
         path: join(&outer.path, key),
         label: join(&outer.label, label),
         features: outer.features.clone(),
+        follows_updates: outer.follows_updates,
         ..StepOutline::default()
     }
 }

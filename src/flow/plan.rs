@@ -43,6 +43,8 @@ pub enum MemoryKind {
     Dedupe,
     Diff,
     Remember,
+    /// The posts that `publish` steps name by `key`.
+    Post,
 }
 
 /// A list of steps, and the order between them.
@@ -52,6 +54,8 @@ pub struct Block {
     /// Node `n` is `nodes[n]`; an edge leads from a step to one that waits for it.
     pub graph: DiGraph<(), ()>,
     pub ids: Arc<HashMap<Arc<str>, usize>>,
+    /// The kind of the one written step that the compiler has made these from, if it has.
+    pub kind: Option<&'static str>,
 }
 
 pub struct Node {
@@ -75,6 +79,8 @@ pub struct Node {
     pub refused_when: Option<Box<Code>>,
     /// What `if_in_doubt` says, if it is written: whether a doubt counts as done.
     pub skips_doubt: Option<bool>,
+    /// It is done again for an item that comes back because it has changed.
+    pub follows_updates: bool,
     pub retry: Option<Retry>,
     pub timeout: Option<Duration>,
     pub once: Option<Box<Code>>,
@@ -173,7 +179,7 @@ impl Plan {
 
     /// Whether a run can leave items for a later one to finish.
     pub fn has_items(&self) -> bool {
-        self.has_memory(|kind| kind != MemoryKind::Once)
+        self.has_memory(|kind| !matches!(kind, MemoryKind::Once | MemoryKind::Post))
     }
 
     /// Whether it goes by a cursor: it reads `memory`, and changes it.
@@ -295,7 +301,7 @@ impl Body {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Action(action) => action.kind.name,
-            Self::Steps(_) => "steps",
+            Self::Steps(block) => block.kind.unwrap_or("steps"),
             Self::Flow(_) => "flow",
         }
     }
@@ -308,6 +314,7 @@ impl MemoryKind {
             Self::Dedupe => "dedupe",
             Self::Diff => "diff",
             Self::Remember => "remember",
+            Self::Post => "publish",
         }
     }
 

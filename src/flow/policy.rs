@@ -65,6 +65,11 @@ impl Plan {
     /// What this machine lacks for the steps that every run needs to succeed.
     pub fn unready(&self, resources: &Resources) -> Vec<Failure> {
         let needed = self.steps.nodes.iter().filter(|node| node.when.is_none() && !node.tolerates_failure());
+        // A destination that is not set up would fail only once the others have been sent to.
+        let nodes = self.with_subflows().into_iter().flat_map(Plan::nodes);
+        let destinations =
+            nodes.flat_map(Node::inner).filter(|block| block.kind.is_some()).flat_map(|block| &block.nodes);
+        let needed = needed.chain(destinations);
         let check = |node: &Node| {
             let Body::Action(action) = &node.body else { return None };
             (action.kind.ready)(&outline(&action.options), resources).err().map(|failure| node.blame(failure))

@@ -15,7 +15,7 @@ use crate::steps::{Period, Role, Shape};
 use crate::template::Template;
 use crate::yaml::{self, Span};
 
-pub const STEP_KEYS: [&str; 21] = [
+pub const STEP_KEYS: [&str; 22] = [
     "id",
     "when",
     "for_each",
@@ -28,6 +28,7 @@ pub const STEP_KEYS: [&str; 21] = [
     "on_failure",
     "refused_when",
     "if_in_doubt",
+    "on_update",
     "retry",
     "timeout",
     "timeoutMs",
@@ -40,7 +41,7 @@ pub const STEP_KEYS: [&str; 21] = [
 ];
 
 /// Keys that say how a step is carried out, not what it is. Changing them leaves it the same step for a resume.
-const HANDLING_KEYS: [&str; 14] = [
+const HANDLING_KEYS: [&str; 15] = [
     "concurrency",
     "needs",
     "on_error",
@@ -48,6 +49,7 @@ const HANDLING_KEYS: [&str; 14] = [
     "on_failure",
     "refused_when",
     "if_in_doubt",
+    "on_update",
     "retry",
     "timeout",
     "timeoutMs",
@@ -94,7 +96,10 @@ impl Compiler<'_> {
             Some(_) => OnError::Continue,
         };
         let mut content = if self.is_call { Json::Null } else { content(item) };
-        let node = Node {
+        // What a person approved was the item before its change.
+        let follows_updates = self.choice(key("on_update"), ["skip", "repeat"]) == Some("repeat")
+            || matches!(&written.body, Body::Action(action) if action.kind.asks_approval);
+        let mut node = Node {
             label: id.as_deref().map_or_else(|| format!("{}-{}", written.body.name(), position + 1), str::to_owned),
             key: id.as_deref().map_or_else(|| content_key(&content), str::to_owned),
             id,
@@ -110,6 +115,7 @@ impl Compiler<'_> {
             on_failure: key("on_failure").map(|steps| self.failure_handler(steps)),
             refused_when,
             skips_doubt: self.choice(key("if_in_doubt"), ["ask", "skip"]).map(|choice| choice == "skip"),
+            follows_updates,
             retry: key("retry").and_then(|retry| self.retry(retry)),
             timeout: self.timeout(key("timeout"), key("timeoutMs").or(written.timeout_ms.as_ref())),
             once,
@@ -129,6 +135,9 @@ impl Compiler<'_> {
                 content
             },
         };
+        if node.inner().first().is_some_and(|block| block.kind.is_some()) {
+            self.finish_publish(&mut node, item);
+        }
         if written.is_known {
             self.check_combinations(&node, item);
             self.note_memory(&node, item);
@@ -308,7 +317,7 @@ impl Compiler<'_> {
     }
 }
 
-fn key_span<'n>(item: &'n yaml::Node, key: &str) -> Option<&'n Span> {
+pub fn key_span<'n>(item: &'n yaml::Node, key: &str) -> Option<&'n Span> {
     item.entries()?.iter().find(|entry| entry.key == key).map(|entry| &entry.key_span)
 }
 

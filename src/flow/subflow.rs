@@ -41,7 +41,7 @@ impl Compiler<'_> {
         WrittenBody::new(Body::Flow(Subflow { plan, inputs }), &head.key_span, output)
     }
 
-    fn called_plan(&mut self, node: &Node) -> Option<Arc<Plan>> {
+    pub fn called_plan(&mut self, node: &Node) -> Option<Arc<Plan>> {
         let written = self.text(Some(node))?;
         let path = paths::absolute(&written, &self.source.dir);
         let file = path.canonicalize().unwrap_or(path);

@@ -3,7 +3,7 @@
 mod discord;
 mod email;
 mod markdown;
-mod ntfy;
+pub mod ntfy;
 mod parts;
 mod slack;
 mod sources;
@@ -16,11 +16,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+pub use markdown::WORD_JOINER;
 pub use parts::Text;
-pub use sources::{Sources, Variables};
+pub use sources::{Sources, Variables, below};
 
 use crate::failure::{Failure, Result};
 use crate::web::{Client, Reply, Request};
+
+/// Following these would turn a POST into a GET, whose 200 would pass for a delivery.
+pub const LOSING_THE_BODY: [u16; 3] = [301, 302, 303];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -164,8 +168,6 @@ impl Part {
 
 impl Delivery<'_> {
     async fn post(&self, service: &str, mut request: Request) -> Result<Reply> {
-        // Following these would turn the POST into a GET, whose 200 would pass for a delivery.
-        const LOSING_THE_BODY: [u16; 3] = [301, 302, 303];
         request.expected = LOSING_THE_BODY.into();
         (self.commit)().await?;
         let reply = self.client.call(request.effect(self.timeout)).await?;
@@ -195,6 +197,6 @@ fn accepted(service: &str, reply: &Reply, cause: &str) -> Result<Json> {
 }
 
 /// An id, which services give as text or as a number.
-fn id_in(value: &Json) -> Option<String> {
+pub fn id_in(value: &Json) -> Option<String> {
     value.as_str().map(str::to_owned).or_else(|| value.as_number().map(ToString::to_string))
 }

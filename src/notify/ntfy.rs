@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use serde_json::Value as Json;
+
 use super::parts::{self, Atom, Text};
 use super::sources::{below, missing};
 use super::{Delivery, Envelope, Part, Sources, Style, accepted, id_in, markdown};
 use crate::failure::{Failure, Result};
-use crate::web::Request;
+use crate::web::{Client, Method, Request};
 
 /// In bytes. At 4,096 the server makes an attachment of the text.
 const LIMIT: usize = 4000;
@@ -14,6 +16,10 @@ const LIMIT: usize = 4000;
 const REFILL: Duration = Duration::from_secs(5);
 /// The code for that limit, as opposed to those that last a day.
 const TOO_MANY_REQUESTS: u32 = 42901;
+/// A server by default keeps messages for 12 hours.
+const SURELY_KEPT_FOR: Duration = Duration::from_hours(11);
+/// The field of a part that holds the id by which it is found again.
+pub const SEQUENCE: &str = "sequence_id";
 
 /// All but the text goes in the query, where any character is safe, and not in headers.
 pub fn request(envelope: &Envelope, sources: Sources) -> Result<Request> {
@@ -47,13 +53,43 @@ pub fn request(envelope: &Envelope, sources: Sources) -> Result<Request> {
 }
 
 pub async fn send(part: &Part, envelope: &Envelope, delivery: &Delivery<'_>) -> Result<Option<String>> {
-    let request = request(envelope, delivery.sources)?.bytes("text/plain; charset=utf-8", part.text.clone());
+    let mut request = request(envelope, delivery.sources)?.bytes("text/plain; charset=utf-8", part.text.clone());
+    if let Some(sequence) = part.fields[SEQUENCE].as_str() {
+        request = request.header("x-sequence-id", sequence)?;
+    }
     let reply = delivery.post("ntfy", request).await?;
     let answer = accepted("ntfy", &reply, "error").map_err(|mut failure| {
         failure.retry_after = failure.retry_after.or((reply.json()["code"] == TOO_MANY_REQUESTS).then_some(REFILL));
         failure
     })?;
     Ok(id_in(&answer["id"]))
+}
+
+/// Whether the topic has `part`, which was written `age` ago. It fails if the server's answer proves nothing.
+pub async fn has_arrived(
+    part: &Part,
+    age: Duration,
+    envelope: &Envelope,
+    sources: Sources<'_>,
+    client: &Client,
+) -> Result<bool> {
+    let mut request = below(Request { method: Method::GET, ..request(envelope, sources)? }, &["json"]);
+    request.url.set_query(Some("poll=1&since=all"));
+    let reply = client.call(request).await?;
+    accepted("ntfy", &reply, "error")?;
+    let read = |line| crate::json::parse(line).ok().filter(|message: &Json| message["event"].is_string());
+    let text = reply.text();
+    let messages: Option<Vec<Json>> = text.lines().filter(|line| !line.trim().is_empty()).map(read).collect();
+    let messages = messages.ok_or_else(|| Failure::lasting("the answer from ntfy is no list of messages"))?;
+    if messages.iter().any(|message| message[SEQUENCE] == part.fields[SEQUENCE]) {
+        Ok(true)
+    } else if messages.iter().any(|message| message[SEQUENCE].is_null() && message["message"] == part.text.trim()) {
+        Err(Failure::lasting("the topic has a message with this text, and the server does not say which it is"))
+    } else if age > SURELY_KEPT_FOR {
+        Err(Failure::lasting("ntfy keeps messages for only 12 hours"))
+    } else {
+        Ok(false)
+    }
 }
 
 pub fn compose(text: &Text, style: Style) -> Result<Vec<Part>> {

@@ -61,6 +61,7 @@ impl Tool {
         match kind {
             "http" | "feed" | "scrape" | "crawl" => Some(Self::WebFetch),
             "browser_command" => Some(Self::Browser),
+            "publish" => Some(Self::Message),
             "model_exec" => Some(Self::Exec),
             _ => Self::named(kind),
         }

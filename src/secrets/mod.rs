@@ -23,6 +23,11 @@ pub use tokens::SHORTEST_CREDENTIAL;
 /// What stands in for a secret in text that people see.
 pub const HIDDEN: &str = "[hidden]";
 
+/// So many random bytes, in hexadecimal.
+pub fn random_hex<const BYTES: usize>() -> String {
+    seal::random::<BYTES>().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// The values that must not appear anywhere, in any common encoding.
 #[derive(Clone, Default)]
 pub struct Secrets(Arc<RwLock<Known>>);

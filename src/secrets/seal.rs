@@ -135,7 +135,7 @@ fn parse(text: &str) -> Result<Json> {
         .map_err(|error| Failure::new(Fault::Store, format!("a stored result is damaged: {error}")))
 }
 
-fn random<const N: usize>() -> [u8; N] {
+pub(super) fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the operating system gives random bytes");
     bytes

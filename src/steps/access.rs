@@ -45,6 +45,9 @@ pub fn permit(policy: &Policy, config: &Config, kind: &'static Kind, options: &J
     if kind.name == "mcp" && options["server"].as_str().is_some_and(|server| server.contains("://")) {
         policy.require(Tool::WebFetch, "web_fetch").map_err(|failure| failure.within("`server` is a URL"))?;
     }
+    if kind.name == "publish" && !options["image"].is_null() {
+        policy.require(Tool::WebFetch, "web_fetch").map_err(|failure| failure.within("`image` is a URL"))?;
+    }
     for FileUse { option, tool, .. } in files_of(kind, options) {
         // A list that names a kind grants that kind's own tool, not its use of files.
         policy.require(tool, tool.name()).map_err(|failure| failure.within(format!("`{option}` names a file")))?;

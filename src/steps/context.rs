@@ -52,6 +52,10 @@ pub struct Context {
     pub files_dir: PathBuf,
     /// A person has approved what this step last asked.
     pub approved: bool,
+    /// The step's `settle`: how long a server may take to act on a request whose answer was lost.
+    pub settle: Duration,
+    /// The flow has a `verify` for this step's doubts.
+    pub has_verify: bool,
     pub session: Option<Session>,
     /// What the kind's [list option](super::Step::LIST_OPTION) is set to, if that is too long for its options.
     pub long_list: Option<Value>,
@@ -66,6 +70,9 @@ pub trait Host: Send + Sync {
     /// The work that this step's children share out: `draft`, unless the child `first` has, or may have,
     /// acted in an earlier try. Then it is the draft of that try.
     fn draft(&self, first: &'static str, draft: Json) -> BoxFuture<'_, Result<Json>>;
+    /// Runs the top-level step `id` of the subflow in `file` afresh. This step answers for any doubt in it. A failure
+    /// is marked as not done if no effect came before it.
+    fn run_apart(&self, file: PathBuf, id: &'static str, inputs: Json) -> BoxFuture<'_, Result<Json>>;
     fn log(&self, verbosity: Verbosity, line: &str);
     fn memory(&self) -> Result<&dyn Memory>;
 }
@@ -79,6 +86,8 @@ impl Context {
             first_started: None,
             files_dir: resources.config.data_dir().join("files"),
             approved: false,
+            settle: Duration::ZERO,
+            has_verify: false,
             session: None,
             long_list: None,
             host: Arc::new(Standalone(resources.clone())),
@@ -169,6 +178,10 @@ impl Host for Standalone {
     }
 
     fn draft(&self, _: &'static str, _: Json) -> BoxFuture<'_, Result<Json>> {
+        Box::pin(async { needs_a_flow() })
+    }
+
+    fn run_apart(&self, _: PathBuf, _: &'static str, _: Json) -> BoxFuture<'_, Result<Json>> {
         Box::pin(async { needs_a_flow() })
     }
 

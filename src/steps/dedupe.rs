@@ -20,6 +20,9 @@ pub struct Dedupe {
     items: Json,
     /// The field that tells items apart, such as `url` or `author.id`. Not needed for a list of scalars.
     key: Option<String>,
+    /// Fields whose change hands a seen item out again, for `publish` to edit its posts.
+    #[serde(default)]
+    watch: Vec<String>,
     /// Names the memory to use. Required in a loop and in a flow with inputs.
     #[serde(default)]
     scope: String,
@@ -58,7 +61,15 @@ impl Step for Dedupe {
                 items.push((key, item));
             }
         }
+        let is_absent = |field: &&String| items.iter().all(|(_, item)| field_of(item, field).is_none());
+        if let Some(((_, first), field)) = items.first().zip(self.watch.iter().find(is_absent)) {
+            let mut failure = Failure::usage(format!("no item has the field `{field}`, which `watch` names"));
+            failure.help = suggest(field, fields_of(first));
+            return Err(failure);
+        }
         let listing = Listing {
+            watch: self.watch,
+            field_of,
             scope: self.scope,
             items: has_listed.then_some(items),
             key_field: self.key.unwrap_or_default(),
@@ -72,8 +83,16 @@ impl Step for Dedupe {
     }
 }
 
+fn fields_of(item: &Json) -> impl Iterator<Item = &str> {
+    item.as_object().into_iter().flat_map(|fields| fields.keys().map(String::as_str))
+}
+
+fn field_of<'i>(item: &'i Json, field: &str) -> Option<&'i Json> {
+    item.get(field).or_else(|| field.split('.').try_fold(item, |value, name| value.get(name)))
+}
+
 fn key_of(item: &Json, field: Option<&str>) -> Result<String> {
-    let fields = || item.as_object().into_iter().flat_map(|fields| fields.keys().map(String::as_str));
+    let fields = || fields_of(item);
     let Some(field) = field else {
         return scalar_text(item).ok_or_else(|| {
             let known = fields().collect::<Vec<_>>().join(", ");
@@ -81,7 +100,7 @@ fn key_of(item: &Json, field: Option<&str>) -> Result<String> {
                 .help(format!("its fields: {known}"))
         });
     };
-    match item.get(field).or_else(|| field.split('.').try_fold(item, |value, name| value.get(name))) {
+    match field_of(item, field) {
         Some(nested @ (Json::Array(_) | Json::Object(_))) => Ok(nested.to_string()),
         Some(value) => scalar_text(value)
             .filter(|key| !key.is_empty())

@@ -123,6 +123,11 @@ pub trait Step: DeserializeOwned + JsonSchema + Send + 'static {
         parse_url(options["url"].as_str()?).ok().map(Request::get)
     }
 
+    /// What a dry run and a test show of a step with these rendered options.
+    fn preview(options: Json) -> Result<Json> {
+        Ok(options)
+    }
+
     /// The timeout of a step that sets none. Every kind that does I/O has one.
     fn timeout(&self, _config: &Config) -> Option<Duration> {
         None
@@ -153,6 +158,7 @@ pub struct Kind {
     pub runs_program: bool,
     pub reads_files: fn(&Json) -> bool,
     pub destination: fn(&Json, &Resources) -> Option<Request>,
+    pub preview: fn(Json) -> Result<Json>,
     pub role: fn(&Json) -> Role,
     pub check: fn(&Json) -> Result<(), Mistake>,
     pub ready: fn(&Json, &Resources) -> Result<()>,
@@ -181,6 +187,7 @@ impl Kind {
             runs_program: S::RUNS_PROGRAM,
             reads_files: S::reads_files,
             destination: S::destination,
+            preview: S::preview,
             role: S::role,
             check: S::check,
             ready: S::ready,

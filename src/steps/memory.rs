@@ -17,6 +17,10 @@ pub struct Listing {
     pub key_field: String,
     /// The key that an item has under another such option.
     pub key_of: fn(&Json, &str) -> Option<String>,
+    /// The fields whose change brings an item back.
+    pub watch: Vec<String>,
+    /// What an item has in one of those.
+    pub field_of: for<'i> fn(&'i Json, &str) -> Option<&'i Json>,
     pub limit: Option<usize>,
     /// On the very first run, count everything as seen.
     pub skip_first_run: bool,
@@ -25,7 +29,7 @@ pub struct Listing {
 }
 
 /// The memory of the running step. Changes are held for the run until its work on them is done.
-pub trait Memory: Send + Sync {
+pub trait Memory: Journals + Send + Sync {
     /// Reserves and returns the unfinished items and the new ones.
     fn reserve(&self, listing: Listing) -> BoxFuture<'_, Result<Vec<Json>>>;
     /// The values before and after the change to report: an unfinished one, else that to `value`.
@@ -35,4 +39,26 @@ pub trait Memory: Send + Sync {
     /// What was last saved of the feed at `address`.
     fn feed_entries(&self, address: String) -> BoxFuture<'_, Result<Option<String>>>;
     fn save_feed_entries(&self, address: String, entries: String) -> BoxFuture<'_, Result<()>>;
+}
+
+pub struct OpenJournal {
+    pub id: [u8; 16],
+    /// What was last saved in it.
+    pub journal: Option<Json>,
+    /// The step's item has been seen, and is back because a watched field has changed.
+    pub is_update: bool,
+}
+
+/// What `publish` knows of its posts and accounts. Changes take hold at once, whatever becomes of the run.
+pub trait Journals {
+    /// The journal of the post that `key` names, else of the step's item, at one destination. It waits while another
+    /// step has that open.
+    fn open_journal(&self, key: Option<&str>, destination: &str) -> BoxFuture<'_, Result<OpenJournal>>;
+    /// `url` is that of the post, once it is known.
+    fn save_journal(&self, id: [u8; 16], journal: Json, url: Option<&str>) -> BoxFuture<'_, Result<()>>;
+    fn close_journal(&self, id: [u8; 16]) -> BoxFuture<'_, Result<()>>;
+    fn has_post_at(&self, url: &str) -> BoxFuture<'_, Result<bool>>;
+    /// What was last saved for an account, or null.
+    fn session(&self, account: &str) -> BoxFuture<'_, Result<Json>>;
+    fn save_session(&self, account: &str, session: &Json) -> BoxFuture<'_, Result<()>>;
 }

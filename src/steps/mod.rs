@@ -24,6 +24,7 @@ mod http;
 mod llm;
 mod mcp;
 mod notify;
+pub mod publish;
 mod read;
 mod remember;
 mod scrape;
@@ -95,6 +96,8 @@ kinds! {
     write::Write,
     notify::Notify,
     notify::SendPart,
+    notify::FindPart,
+    publish::Publish,
 
     // Data, memory and control
     set::Set,

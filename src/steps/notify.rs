@@ -7,8 +7,8 @@ use serde_json::{Value as Json, json};
 use super::web::OneOrMany;
 use super::{Context, Markup, Mistake, Placement, Resources, Role, Step, Url, Verbosity};
 use crate::config::Config;
-use crate::failure::{Failure, Result};
-use crate::notify::{Delivery, Envelope, Part, Service, Sources, Style, Text, Variables};
+use crate::failure::{Failure, Fault, Result};
+use crate::notify::{Delivery, Envelope, Part, Service, Sources, Style, Text, Variables, ntfy};
 use crate::web::Request;
 use crate::web::text::one_line;
 
@@ -129,13 +129,21 @@ impl Step for Notify {
         let (via, text) = (self.via, Text::new(self.text.pieces()));
         let envelope = self.envelope();
         let via = service(via, &envelope, cx.sources())?;
-        let parts = Draft { via, parts: via.compose(text, &envelope)? }.unless_begun(cx).await?;
+        let name = (via == Service::Ntfy).then(|| (crate::secrets::random_hex::<16>(), cx.clock.millis()));
+        let Draft { parts, name, .. } =
+            Draft { via, parts: via.compose(text, &envelope)?, name }.unless_begun(cx).await?;
         if parts.is_empty() {
             cx.log(Verbosity::Always, "the text is blank, so nothing is sent");
         }
         let mut sent = Sent { via, parts: parts.len(), ids: Vec::new() };
-        for (number, part) in (1..).zip(parts) {
-            let step = json!({ SendPart::NAME: { "via": via, "part": part, "envelope": envelope } });
+        for (number, mut part) in (1..).zip(parts) {
+            let mut step = json!({});
+            if let Some((name, written_at)) = name.as_ref().filter(|_| !cx.has_verify) {
+                part.fields[ntfy::SEQUENCE] = format!("{name}-{number}").into();
+                let find = json!({ FindPart::NAME: { "part": part, "envelope": envelope, "written_at": written_at } });
+                step = json!({ "verify": [find], "settle": format!("{}ms", cx.settle.as_millis()) });
+            }
+            step[SendPart::NAME] = json!({ "via": via, "part": part, "envelope": envelope });
             let id = if sent.parts > 1 {
                 call_patiently(cx, &format!("part{number}"), step).await?
             } else {
@@ -175,11 +183,14 @@ impl Notify {
 struct Draft {
     via: Service,
     parts: Vec<Part>,
+    /// Where the service can be asked for a message: what this one is called there, and when it was written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    name: Option<(String, i64)>,
 }
 
 impl Draft {
-    /// Its parts, or those of the text that an earlier try began. Parts of two texts would overlap or leave a gap.
-    async fn unless_begun(self, cx: &Context) -> Result<Vec<Part>> {
+    /// This one, or the text that an earlier try began. Parts of two texts would overlap or leave a gap.
+    async fn unless_begun(self, cx: &Context) -> Result<Self> {
         let begun = Self::deserialize(cx.host.draft("part1", json!(self)).await?);
         let begun = begun.map_err(|error| Failure::lasting(format!("cannot read the text that was begun: {error}")))?;
         if begun.via != self.via {
@@ -189,7 +200,7 @@ impl Draft {
         if begun.parts != self.parts {
             cx.log(Verbosity::Always, "the text has changed since it was begun; it is finished as it was then");
         }
-        Ok(begun.parts)
+        Ok(begun)
     }
 }
 
@@ -295,5 +306,34 @@ impl Step for SendPart {
         let delivery =
             Delivery { sources: cx.sources(), client: &*cx.web()?, timeout: cx.timeout, commit: &|| cx.host.commit() };
         self.via.send(&self.part, &self.envelope, &delivery).await
+    }
+}
+
+/// The `verify` of a message to ntfy.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FindPart {
+    #[schemars(with = "Json")]
+    part: Part,
+    #[schemars(with = "Json")]
+    envelope: Envelope,
+    written_at: i64,
+}
+
+impl Step for FindPart {
+    const NAME: &'static str = "notify_find";
+    const PLACEMENT: Placement = Placement::Internal;
+    type Output = ();
+
+    fn timeout(&self, _: &Config) -> Option<Duration> {
+        Some(Duration::from_secs(30))
+    }
+
+    async fn run(self, cx: &Context) -> Result<()> {
+        let age = Duration::from_millis((cx.clock.millis() - self.written_at).max(0).cast_unsigned());
+        match ntfy::has_arrived(&self.part, age, &self.envelope, cx.sources(), &*cx.web()?).await? {
+            true => Ok(()),
+            false => Err(Failure::new(Fault::Assertion, "the topic does not have the message")),
+        }
     }
 }

@@ -84,6 +84,11 @@ impl Resources {
             .inspect(|value| self.hide_if_credential(name, value))
     }
 
+    /// The names of the variables in the environment and in the `.env` files.
+    pub fn env_names(&self) -> impl Iterator<Item = &str> {
+        self.config.env_names().chain(self.local_env.keys().map(String::as_str))
+    }
+
     /// As [`Resources::env`], and the value is hidden from now on.
     pub fn secret(&self, name: &str) -> Option<&str> {
         self.env(name).inspect(|value| self.secrets.hide(value))

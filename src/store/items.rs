@@ -7,6 +7,7 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::records::AsJson;
+use super::updates::{self, Watched};
 use super::{Attempted, Connection, Durability, ItemId, Items, Key, MemoryName, Row, RunSeq, StepRecord, Store};
 use super::{execute, insert, ledger, memories, row, rows, value};
 use crate::failure::{Failure, Result};
@@ -70,6 +71,7 @@ pub struct Offered {
     pub label: String,
     /// The key that it has if its address is written with the other one of `http` and `https`.
     pub twin: Option<Key>,
+    pub watched: Option<Watched>,
     /// Sealed JSON.
     pub value: String,
 }
@@ -168,8 +170,8 @@ fn reserve(db: &Connection, name: &MemoryName, holder: &Holder, offer: &Offer, k
     let mut new = if takes_new { note_listing(db, memory, holder, offer, &fields, key_of)? } else { Vec::new() };
     let origin = if new.is_empty() { None } else { holder.save_origin(db)? };
     let add = |position: usize, state: &str| {
-        let Offered { key, label, value, .. } = &offer.items[position];
-        let sql = "INSERT INTO items (memory, key, state, run, step, listed_at, label, value, flow, origin, place, key_field) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let Offered { key, label, value, watched, .. } = &offer.items[position];
+        let sql = "INSERT INTO items (memory, key, state, run, step, listed_at, label, value, flow, origin, place, key_field, watched_fields, watched_values) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         let (value, flow) = (state != "seen").then_some((value, &holder.flow)).unzip();
         insert(
             db,
@@ -186,7 +188,9 @@ fn reserve(db: &Connection, name: &MemoryName, holder: &Holder, offer: &Offer, k
                 flow,
                 origin,
                 holder.place,
-                fields.len() as i64 - 1
+                fields.len() as i64 - 1,
+                watched.map(|watched| watched.fields),
+                watched.map(|watched| watched.values)
             ],
         )
     };
@@ -344,6 +348,7 @@ fn note_listing(
         if now - listed_at > slack {
             execute(db, "UPDATE items SET listed_at = ? WHERE id = ?", [now, id])?;
         }
+        updates::note(db, id, holder, item)?;
         if has_changed == Some(true) && ledger::having(db, &[id], FREEZES)?.is_empty() {
             let sql = "UPDATE items SET value = ?, origin = ?, place = ? WHERE id = ? AND cohort IS NULL AND (state <> 'reserved' OR run = ?)";
             execute(db, sql, params![item.value, holder.save_origin(db)?, holder.place, id, holder.run])?;

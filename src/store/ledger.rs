@@ -138,7 +138,7 @@ fn add_members(db: &Connection, row: &LedgerRow) -> Attempted<()> {
 }
 
 /// The subjects that stand for any of these sorted items, each with all its items.
-fn subjects_of(db: &Connection, items: &[ItemId]) -> Attempted<BTreeMap<i64, Items>> {
+pub(super) fn subjects_of(db: &Connection, items: &[ItemId]) -> Attempted<BTreeMap<i64, Items>> {
     let mut subjects: BTreeMap<i64, Items> = items.iter().map(|item| (*item, [*item].into())).collect();
     let (Some(lowest), Some(highest)) = (items.first(), items.last()) else { return Ok(subjects) };
     let stretch = |row: &Row<'_>| Ok((row.get::<_, i64>(0)?, row.get::<_, ItemId>(1)?, row.get::<_, ItemId>(2)?));
@@ -257,6 +257,7 @@ pub(super) fn delete_items(db: &Connection, condition: &str, params: impl rusqli
     }
     for subject in deleted.iter().chain(&empty_digests) {
         execute(db, "DELETE FROM ledger WHERE subject = ?", [subject])?;
+        super::posts::delete_of_subject(db, *subject)?;
     }
     Ok(deleted.len())
 }

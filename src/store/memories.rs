@@ -74,6 +74,7 @@ impl Store {
         let summaries = format!(
             "SELECT id, flow, step, kind, label, (SELECT count(*) FROM items WHERE memory = memories.id AND state = 'seen') \
              + (SELECT count(*) FROM once WHERE memory = id AND done AND part = '') + (SELECT count(*) FROM kept WHERE memory = id) \
+             + (SELECT count(DISTINCT key) FROM posts WHERE memory = memories.id AND label <> '') \
              FROM memories WHERE id IN {SELECTED} ORDER BY flow, step, label"
         );
         let unsettled = if with_settled { "" } else { "AND state <> 'seen'" };
@@ -82,7 +83,8 @@ impl Store {
              FROM items WHERE memory = ?1 {unsettled} \
              UNION ALL SELECT label, iif(done, 'done', 'in_doubt'), (SELECT id FROM runs WHERE seq = run), at \
              FROM once WHERE memory = ?1 AND (NOT done OR (?2 AND part = '')) \
-             UNION ALL SELECT name, 'kept', (SELECT id FROM runs WHERE seq = run), NULL FROM kept WHERE memory = ?1 AND ?2"
+             UNION ALL SELECT name, 'kept', (SELECT id FROM runs WHERE seq = run), NULL FROM kept WHERE memory = ?1 AND ?2 \
+             UNION ALL SELECT DISTINCT label, 'kept', CAST(NULL AS TEXT), CAST(NULL AS BIGINT) FROM posts WHERE memory = ?1 AND label <> '' AND ?2"
         );
         self.read(|db| {
             let summary = |row: &Row<'_>| {
@@ -130,6 +132,7 @@ impl Store {
             }
             let count = ledger::delete_items(db, &chosen, values)?
                 + execute(db, &format!("DELETE FROM once WHERE {chosen}"), values)?
+                + execute(db, &format!("DELETE FROM posts WHERE {chosen}"), values)?
                 + execute(
                     db,
                     &format!("DELETE FROM kept WHERE memory IN {SELECTED} AND (?4 IS NULL OR name = ?5)"),

@@ -17,6 +17,7 @@ mod once;
 mod outline;
 #[cfg(feature = "temporal")]
 mod postgres;
+mod posts;
 mod prune;
 mod records;
 mod runs;
@@ -25,6 +26,7 @@ mod slots;
 mod sql;
 mod step_record;
 mod steps;
+mod updates;
 mod upgrade;
 mod values;
 mod writer;
@@ -49,12 +51,14 @@ pub use once::Claim;
 pub use outline::StepOutline;
 #[cfg(feature = "temporal")]
 pub use postgres::{Permit, Write};
+pub use posts::{OpenedPost, PostOwner, PostRequest};
 pub use prune::Retention;
 pub use records::{Effect, ItemId, Items, Key, OnceKey, Purpose, RunSeq, RunStatus, StepStatus};
 pub use runs::{Closed, Ending, NewRun, Reopened, Run, RunFilter};
 pub use slots::{DueSlots, FURTHEST_AHEAD, MOST_QUEUED_SLOTS, PassedSlots};
 pub use step_record::{LedgerRow, OncePart, StepRecord, Trace};
 pub use steps::{LogLine, OpenStep, StepView};
+pub use updates::{UPDATE, Watched};
 pub use values::Comparison;
 pub use writer::Durability;
 

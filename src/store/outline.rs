@@ -24,6 +24,9 @@ pub struct StepOutline {
     pub id: Option<String>,
     pub kind: String,
     pub is_effect: bool,
+    /// It is done again for an item that has changed.
+    #[serde(default)]
+    pub follows_updates: bool,
     /// Hashes of the words that are written in it, and in the steps around it.
     pub features: BTreeSet<u32>,
 }

@@ -100,6 +100,7 @@ fn drop_batch(db: &Connection, flow: &str, retention: Retention, now: i64) -> At
             &format!("DELETE FROM steps WHERE {OF_RUN}"),
             "DELETE FROM logs WHERE run = ?",
             "DELETE FROM snapshots WHERE run = ?",
+            "DELETE FROM posts WHERE run = ? AND subject IS NULL AND memory IS NULL",
             "DELETE FROM runs WHERE seq = ?",
         ] {
             execute(db, sql, [run])?;

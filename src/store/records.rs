@@ -115,6 +115,8 @@ statuses! {
         Cursor = "cursor",
         /// It is an effect for no item, whose output the items of its run may need in a later one.
         Run = "run",
+        /// It is no step's, and says that the item has been seen and has changed since.
+        Update = "update",
     }
 }
 

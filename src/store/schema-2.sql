@@ -75,6 +75,9 @@ ALTER TABLE items ADD is_begun BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE items ADD previous TEXT;
 -- The position, in `memories.key_fields`, of the field that its key was made from.
 ALTER TABLE items ADD key_field INTEGER NOT NULL DEFAULT 0;
+-- Hashes of the `watch` option, and of the item's values in those fields. Null values differ from all others.
+ALTER TABLE items ADD watched_fields INTEGER;
+ALTER TABLE items ADD watched_values INTEGER;
 CREATE INDEX items_of_flow ON items (flow) WHERE state <> 'seen';
 
 -- Each `key` that the step has had, oldest first.
@@ -95,4 +98,28 @@ CREATE TABLE outlines (
 CREATE TABLE feeds (
     address BLOB PRIMARY KEY,
     entries TEXT NOT NULL
+);
+
+-- What `publish` knows of each post at each destination. A post belongs to a subject of the ledger, else to a key in
+-- a memory, else to its run.
+CREATE TABLE posts (
+    id      BLOB PRIMARY KEY,
+    subject INTEGER,
+    memory  INTEGER,
+    key     BLOB,
+    label   TEXT NOT NULL,
+    -- The run that last worked on it, and the key of its step while it does.
+    run     INTEGER NOT NULL,
+    holder  TEXT,
+    -- A hash of the post's URL.
+    address BLOB,
+    journal TEXT
+);
+CREATE INDEX posts_of_subject ON posts (subject) WHERE subject IS NOT NULL;
+CREATE INDEX posts_of_run ON posts (run) WHERE subject IS NULL AND memory IS NULL;
+
+-- The sessions that `publish` has signed in to.
+CREATE TABLE sessions (
+    account BLOB PRIMARY KEY,
+    session TEXT NOT NULL
 );

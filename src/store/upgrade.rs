@@ -210,6 +210,7 @@ impl OldRun {
             id,
             kind,
             is_effect: purpose == Purpose::Effect || record.key.contains("/:"),
+            follows_updates: false,
             features: Default::default(),
         })
     }

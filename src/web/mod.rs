@@ -10,6 +10,7 @@ pub mod extract;
 pub mod feed;
 pub mod fetch;
 pub mod guard;
+pub mod html;
 pub mod outcome;
 pub mod pace;
 mod pages;

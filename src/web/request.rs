@@ -61,7 +61,16 @@ pub enum Body {
 #[derive(Debug, Clone)]
 pub enum Part {
     Text(String),
-    File { path: PathBuf, filename: Option<String>, content_type: Option<String> },
+    /// A file that is in memory.
+    Bytes {
+        bytes: Bytes,
+        filename: String,
+    },
+    File {
+        path: PathBuf,
+        filename: Option<String>,
+        content_type: Option<String>,
+    },
 }
 
 impl Request {
@@ -203,14 +212,18 @@ impl Body {
 
 impl Part {
     async fn build(&self) -> Result<multipart::Part> {
-        let (path, filename, content_type) = match self {
+        let (part, filename, content_type) = match self {
             Self::Text(text) => return Ok(multipart::Part::text(text.clone())),
-            Self::File { path, filename, content_type } => (path, filename, content_type),
+            Self::Bytes { bytes, filename } => (multipart::Part::stream(bytes.clone()), filename.clone(), None),
+            Self::File { path, filename, content_type } => {
+                let (file, length) = open(path).await?;
+                let filename =
+                    filename.clone().unwrap_or_else(|| path.file_name().unwrap_or_default().display().to_string());
+                (multipart::Part::stream_with_length(file, length), filename, content_type.as_deref())
+            }
         };
-        let (file, length) = open(path).await?;
-        let filename = filename.clone().unwrap_or_else(|| path.file_name().unwrap_or_default().display().to_string());
-        let content_type = content_type.as_deref().unwrap_or_else(|| type_of_file(Path::new(&filename)));
-        let part = multipart::Part::stream_with_length(file, length).mime_str(content_type);
+        let content_type = content_type.unwrap_or_else(|| type_of_file(Path::new(&filename)));
+        let part = part.mime_str(content_type);
         let part = part.map_err(|_| Failure::usage(format!("`{content_type}` is not a media type")))?;
         Ok(part.file_name(field_name(&filename)))
     }

@@ -27,6 +27,7 @@ mod page_api;
 mod planner;
 mod plugins;
 mod policy;
+mod publish;
 mod recipes;
 mod rehearsal;
 mod sandbox;

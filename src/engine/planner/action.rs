@@ -57,6 +57,10 @@ impl Task {
         !self.frame.concern.subjects.is_empty()
     }
 
+    pub fn has_verify(&self) -> bool {
+        self.frame.verifier.is_some()
+    }
+
     pub fn turn(&self) -> Turn {
         self.frame.pass.turn
     }

@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Turn;
 use super::frame::Frame;
+use super::ledger::Address;
 use super::lineage::{Lineage, List, union, without};
 use super::pass::LoopElements;
 use crate::flow::Node;
-use crate::store::{Items, LedgerRow};
+use crate::store::{ItemId, Items, LedgerRow, UPDATE};
 
 /// What a frame knows of its items, beside `Frame::items`. It is empty, and shared, in a flow that has none.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -42,6 +43,8 @@ pub struct Concern {
     pub is_in_effect: bool,
     /// The items of a loop here have no commits of their own: the block around them is a read, or idempotent.
     pub commits_as_one: bool,
+    /// The steps here are done again for an item that has changed.
+    pub follows_updates: bool,
     /// In a step's `on_failure`.
     pub is_report: bool,
     /// Under a `once` key that is done, where the ledger's outputs are given and nothing is sent.
@@ -77,6 +80,9 @@ impl Frame {
             return;
         }
         self.take_items(node, &node.traits.names);
+        if node.follows_updates {
+            self.concern_mut().follows_updates = true;
+        }
         let (traits, is_leaf) = (&node.traits, node.action().is_some());
         let feeds_cursor = self.pass.cursor.is_some()
             && (self.concern.feeds_cursor
@@ -160,6 +166,17 @@ impl Frame {
     /// Its subjects that no step above has stopped.
     pub(super) fn active_subjects(&self) -> Items {
         without(&self.concern.subjects, &self.concern.left_behind)
+    }
+
+    /// Whether `item` needs nothing here, although the ledger has no row that says so.
+    pub(super) fn is_closed_to(&self, item: ItemId) -> bool {
+        let is_only_update = !self.concern.follows_updates && !self.concern.is_report && self.is_update(item);
+        is_only_update || self.past.ledger.is_closed(item)
+    }
+
+    /// Whether `item` has been seen, and is back because it has changed.
+    pub(super) fn is_update(&self, item: ItemId) -> bool {
+        self.past.ledger.get(item, &Address { step: UPDATE.into(), part: String::new() }).is_some()
     }
 
     pub(super) fn is_for_cursor(&self) -> bool {

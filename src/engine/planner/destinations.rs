@@ -129,6 +129,7 @@ impl Destinations {
             Some(Trouble::NoConnection | Trouble::Busy) => true,
             // A 5xx that one item gets twice may be that item's doing.
             Some(Trouble::Broken) => turn.is_effect && !turn.was_refused,
+            Some(Trouble::Unsettled) => failure.fault == Fault::Passing,
             None => false,
         };
         if is_down {

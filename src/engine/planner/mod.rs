@@ -10,6 +10,7 @@
 //! lack it, [`tries`] repeats it, and [`action`] has it attempted.
 
 mod action;
+mod apart;
 mod backlog;
 mod block;
 mod branches;

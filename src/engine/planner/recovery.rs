@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::frame::{Frame, Replay};
 use super::lineage::{sorted, union, without};
 use super::{End, Port, Report, block, flow, step};
-use crate::failure::Failure;
+use crate::failure::{Failure, Trouble};
 use crate::flow::{Block, FALLBACK, Node, ON_FAILURE};
 use crate::steps::Caching;
 use crate::store::{Effect, Items};
@@ -37,8 +37,12 @@ async fn with_fallback(port: &Port, frame: &Frame, node: &Arc<Node>, fallback: &
         true => Report::new(End::Stopped(failed_before())),
         false => step::rounds(port, &frame.leaving_behind(&diverted), node).await,
     };
+    // What may have been posted, or was and only lacks an edit, must not be delivered in a second way.
+    let is_update = !subjects.is_empty() && subjects.iter().all(|item| whole.is_update(*item));
+    let is_not_done =
+        |failure: &Failure| failure.is_ordinary() && failure.trouble != Some(Trouble::Unsettled) && !is_update;
     let failure = match report.failure() {
-        Some(failure) if failure.is_ordinary() && frame.time_left(port.now()).is_ok() => failure.clone(),
+        Some(failure) if is_not_done(failure) && frame.time_left(port.now()).is_ok() => failure.clone(),
         None if !diverted.is_empty() => failed_before(),
         _ => {
             report.tally.unfinished.push(diverted);

@@ -253,6 +253,7 @@ fn gravity(failure: &Failure) -> u8 {
         // Inside `verify` this one means "not done", which no other failure beside it may hide behind.
         Fault::Assertion => 2,
         _ if failure.trouble == Some(Trouble::LeftAlone) => 3,
+        _ if failure.trouble == Some(Trouble::Unsettled) => 5,
         Fault::Lasting | Fault::Passing | Fault::Usage => 4,
         Fault::Doubt => 5,
         Fault::Interrupted => 6,

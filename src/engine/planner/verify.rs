@@ -35,13 +35,18 @@ fn verifier_of(frame: &Frame) -> Option<&Verifier> {
     frame.verifier.as_deref().filter(|verifier| !verifier.is_for_session || frame.answers_for_session())
 }
 
+/// A kind that gives its child a `verify` knows the service, and takes its word for a refusal.
+fn verifier_of_refusals(frame: &Frame) -> Option<&Verifier> {
+    verifier_of(frame).filter(|verifier| !verifier.frame.key.contains("/:"))
+}
+
 /// Deals with a doubt or a refusal that an earlier execution or run left. None if the step is free to run.
 pub async fn settle_earlier(port: &Port, frame: &Frame, node: &Arc<Node>) -> Option<Report> {
     let effect = tries::effect(frame, node);
     let earlier =
         frame.earlier(node).filter(|earlier| effect != Effect::None || earlier.record.effect != Effect::None)?;
     let was = &earlier.record;
-    if !was.is_in_doubt() && !(was.was_refused() && verifier_of(frame).is_some()) {
+    if !was.is_in_doubt() && !(was.was_refused() && verifier_of_refusals(frame).is_some()) {
         return None;
     }
     let mut record = frame.record(node, effect, was.started_at).continuing(was);
@@ -82,7 +87,7 @@ pub async fn look_before_repeating(
     refusal: Option<Failure>,
 ) -> Option<Report> {
     let refusal = refusal.unwrap_or_else(|| Failure::lasting("it was refused"));
-    match ask(port, frame, verifier_of(frame)?, None).await {
+    match ask(port, frame, verifier_of_refusals(frame)?, None).await {
         Finding::Done => Some(found_done(port, frame, node, Box::new(record))),
         Finding::Unknown(Some(stop)) if !stop.is_ordinary() => Some(frame.stopped(node, stop)),
         Finding::Unknown(why) => {

@@ -1,13 +1,10 @@
 //! Filters between HTML, Markdown and plain text.
 
-use std::sync::LazyLock;
-
 use minijinja::Value;
-use pulldown_cmark::{Options, Parser};
 
 use super::{Call, Filter, Result};
-use crate::web::extract;
 use crate::web::text::one_line;
+use crate::web::{extract, html};
 
 pub const FILTERS: &[Filter] = &[
     Filter::new("markdown", markdown, "Markdown as HTML, with no scripts, styles or event handlers; marked safe.")
@@ -22,37 +19,16 @@ pub const FILTERS: &[Filter] = &[
 
 /// A parsed page is many times the size of its text.
 const GROWTH: usize = 8;
-/// The cleaner's time grows with the square of the depth.
-const DEEPEST: usize = 10_000;
 
 fn markdown(call: &Call) -> Result {
     let text = call.text()?;
     call.spend(text.len() * GROWTH)?;
-    let mut html = String::new();
-    let parser = Parser::new_ext(&text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH);
-    pulldown_cmark::html::push_html(&mut html, parser);
-    clean(call, &html)
+    clean(call, &html::from_markdown(&text))
 }
 
-fn clean(call: &Call, html: &str) -> Result {
-    static CLEANER: LazyLock<ammonia::Builder> = LazyLock::new(|| {
-        let mut cleaner = ammonia::Builder::default();
-        cleaner.link_rel(None).add_tag_attributes("code", ["class"]);
-        cleaner
-    });
-    call.spend(html.len() * GROWTH)?;
-    if most_open_tags(html) > DEEPEST {
-        return Err(call.error(format_args!("the HTML is nested deeper than the limit of {DEEPEST} elements")));
-    }
-    Ok(Value::from_safe_string(CLEANER.clean(html).to_string()))
-}
-
-fn most_open_tags(html: &str) -> usize {
-    let depths = html.split('<').scan(0_usize, |depth, tag| {
-        *depth = if tag.starts_with('/') { depth.saturating_sub(1) } else { *depth + 1 };
-        Some(*depth)
-    });
-    depths.max().unwrap_or(0)
+fn clean(call: &Call, markup: &str) -> Result {
+    call.spend(markup.len() * GROWTH)?;
+    html::clean(markup).map(Value::from_safe_string).map_err(|failure| call.error(format_args!("{failure}")))
 }
 
 fn to_markdown(call: &Call) -> Result {

@@ -6,12 +6,15 @@ pub mod campaign;
 pub mod cluster;
 pub mod model;
 mod project;
+mod relay;
 pub mod scenario;
 mod served;
+pub mod services;
 mod site;
 
 pub use blog::{Blog, Treatment};
 pub use project::{Output, Project, Running};
+pub use relay::{Fate, Relay};
 pub use served::{Reply, Served};
 pub use site::{Received, Site};
 

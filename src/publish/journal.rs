@@ -1,0 +1,63 @@
+//! All that is known of one post at one destination. It is saved before each thing that is sent.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use super::{Name, Posted, Status};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Journal {
+    pub(super) name: Name,
+    pub(super) stage: Stage,
+    pub(super) image: Option<Upload>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Stage {
+    Unsent,
+    /// The post may or may not be there.
+    Sent(Sending),
+    Posted(Posted, Version),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Sending {
+    pub first_at: i64,
+    pub last_at: i64,
+    /// The text, for a destination at which nothing else tells the post from others.
+    pub text: String,
+    pub version: Version,
+}
+
+/// What a post was last made to say. An edit touches only the settings that have changed since.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Version {
+    /// A hash of all that the destination shows. None while that is not known.
+    pub content: Option<u64>,
+    pub status: Status,
+    pub image: Option<String>,
+    pub alt: String,
+    pub tags: Vec<String>,
+    pub categories: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Upload {
+    /// The address that the image came from.
+    pub source: String,
+    pub name: Name,
+    /// What the destination gave for it. None while the upload is in doubt.
+    pub uploaded: Option<Json>,
+    pub is_shown: bool,
+}
+
+impl Journal {
+    pub fn new(now: i64) -> Self {
+        Self { name: Name::new(now), stage: Stage::Unsent, image: None }
+    }
+
+    pub fn posted(&self) -> Option<&Posted> {
+        if let Stage::Posted(posted, _) = &self.stage { Some(posted) } else { None }
+    }
+}

@@ -1,0 +1,79 @@
+//! What the run does for a post: it keeps the journal and the sessions, and gets the image.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use serde_json::{Value as Json, json};
+use tokio::sync::OnceCell;
+
+use crate::failure::{Failure, Result};
+use crate::publish::{Journal, Keeper, Pending};
+use crate::steps::Context;
+use crate::steps::memory::Memory;
+use crate::web::parse_url;
+
+const LARGEST_IMAGE: u64 = 30_000_000;
+const IMAGE_TIMEOUT: Duration = Duration::from_secs(60);
+const ACCEPT: &str = "image/jpeg, image/png, image/webp, image/gif, */*;q=0.1";
+
+pub struct RunKeeper<'a> {
+    pub cx: &'a Context,
+    pub journals: &'a dyn Memory,
+    pub id: [u8; 16],
+}
+
+/// The run's latest image, so that the destinations of one post download it once.
+#[derive(Default)]
+struct LatestImage(Mutex<(String, Arc<OnceCell<Bytes>>)>);
+
+impl RunKeeper<'_> {
+    async fn fetch(&self, image: &str) -> Result<Bytes> {
+        let client = self.cx.web()?;
+        let mut request = client.page_request(parse_url(image)?, ACCEPT)?;
+        request.max_bytes = LARGEST_IMAGE;
+        let late = |_| Failure::passing(format!("no answer from {image} in {}", crate::duration::show(IMAGE_TIMEOUT)));
+        Ok(tokio::time::timeout(IMAGE_TIMEOUT, client.call(request)).await.map_err(late)??.ok()?.body.into())
+    }
+}
+
+impl Keeper for RunKeeper<'_> {
+    fn log(&self, line: String) {
+        self.cx.warn(line);
+    }
+
+    fn save<'a>(&'a self, journal: &'a Journal) -> Pending<'a, ()> {
+        self.journals.save_journal(self.id, json!(journal), journal.posted().and_then(|posted| posted.url.as_deref()))
+    }
+
+    fn commit(&self) -> Pending<'_, ()> {
+        self.cx.host.commit()
+    }
+
+    fn download<'a>(&'a self, image: &'a str) -> Pending<'a, Bytes> {
+        Box::pin(async move {
+            let bytes = {
+                let latest = self.cx.shared(|| Ok(LatestImage::default()))?;
+                let mut latest = latest.0.lock();
+                if latest.0 != image {
+                    *latest = (image.to_owned(), Arc::default());
+                }
+                latest.1.clone()
+            };
+            bytes.get_or_try_init(|| self.fetch(image)).await.cloned()
+        })
+    }
+
+    fn is_taken<'a>(&'a self, url: &'a str) -> Pending<'a, bool> {
+        self.journals.has_post_at(url)
+    }
+
+    fn session<'a>(&'a self, account: &'a str) -> Pending<'a, Json> {
+        self.journals.session(account)
+    }
+
+    fn save_session<'a>(&'a self, account: &'a str, session: &'a Json) -> Pending<'a, ()> {
+        self.journals.save_session(account, session)
+    }
+}

@@ -1,0 +1,103 @@
+//! The journals of `publish`, one for each post and destination, and the sessions of its accounts.
+
+use rusqlite::params;
+
+use super::updates;
+use super::{
+    Attempted, Connection, Durability, Key, MemoryName, OnceKey, Row, RunSeq, Store, execute, memories, row, value,
+};
+use crate::failure::Result;
+
+/// What a post belongs to. Its journal is kept for as long as that is.
+#[derive(Debug, Clone)]
+pub enum PostOwner {
+    /// The `key` of a `publish` step, with its label for people.
+    Key(MemoryName, Key, String),
+    /// A subject of the ledger.
+    Items(i64),
+    Once(OnceKey),
+    Run,
+}
+
+#[derive(Debug, Clone)]
+pub struct PostRequest {
+    pub owner: PostOwner,
+    /// What tells the owner's posts apart.
+    pub place: String,
+    /// The ledger's subject for the step's items, if it has any.
+    pub subject: Option<i64>,
+    pub run: RunSeq,
+    /// The key of the step's record.
+    pub step: String,
+}
+
+pub enum OpenedPost {
+    /// It is the step's until it is closed, or the run ends.
+    Granted { id: Key, sealed_journal: Option<String>, is_update: bool },
+    /// The live run with this id is working on it.
+    Held(String),
+}
+
+impl Store {
+    pub async fn open_post(&self, request: PostRequest) -> Result<OpenedPost> {
+        let locks = self.locks();
+        self.write(Durability::Committed, move |db| {
+            let PostRequest { owner, place, run, step, .. } = &request;
+            let (subject, memory, key, label) = match owner {
+                PostOwner::Key(name, key, label) => {
+                    (None, Some(memories::find_or_create(db, name)?.0), Some(*key), label.as_str())
+                }
+                PostOwner::Items(subject) => (Some(*subject), None, None, ""),
+                PostOwner::Once(once) => (None, Some(once.memory), Some(once.key), ""),
+                PostOwner::Run => (None, None, None, ""),
+            };
+            let own_run = matches!(owner, PostOwner::Run).then_some(run);
+            let id = Key::of(&serde_json::json!([subject, memory, key, own_run, place]).to_string());
+            let sql = "SELECT seq, runs.id FROM posts JOIN runs ON seq = posts.run \
+                       WHERE posts.id = ? AND status = 'running' AND holder IS NOT NULL AND NOT (seq = ? AND holder = ?)";
+            let holder = row(db, sql, params![id, run, step], |row: &Row<'_>| Ok((row.get(0)?, row.get(1)?)))?;
+            if let Some((_, holder)) = holder.filter(|(holder, _)| locks.is_alive(*holder)) {
+                return Ok(OpenedPost::Held(holder));
+            }
+            let sql = "INSERT INTO posts (id, subject, memory, key, label, run, holder) VALUES (?, ?, ?, ?, ?, ?, ?) \
+                       ON CONFLICT (id) DO UPDATE SET run = excluded.run, holder = excluded.holder RETURNING journal";
+            let journal: Option<Option<String>> = value(db, sql, params![id, subject, memory, key, label, run, step])?;
+            let is_update = request.subject.map(|subject| updates::is_update(db, subject)).transpose()? == Some(true);
+            Ok(OpenedPost::Granted { id, sealed_journal: journal.flatten(), is_update })
+        })
+        .await
+    }
+
+    /// `address` is the post's own, once it is known.
+    pub async fn save_post(&self, id: Key, sealed_journal: String, address: Option<Key>) -> Result<()> {
+        let sql = "UPDATE posts SET journal = ?, address = ? WHERE id = ?";
+        self.write(Durability::Committed, move |db| execute(db, sql, params![sealed_journal, address, id]).map(drop))
+            .await
+    }
+
+    pub async fn close_post(&self, id: Key) -> Result<()> {
+        let sql = "UPDATE posts SET holder = NULL WHERE id = ?";
+        self.write(Durability::Committed, move |db| execute(db, sql, [id]).map(drop)).await
+    }
+
+    pub async fn has_post_at(&self, address: Key) -> Result<bool> {
+        let sql = "SELECT 1 FROM posts WHERE address = ? LIMIT 1";
+        self.write(Durability::Committed, move |db| Ok(value::<bool>(db, sql, [address])?.is_some())).await
+    }
+
+    pub async fn session(&self, account: Key) -> Result<Option<String>> {
+        self.write(Durability::Committed, move |db| {
+            value(db, "SELECT session FROM sessions WHERE account = ?", [account])
+        })
+        .await
+    }
+
+    pub async fn save_session(&self, account: Key, sealed: String) -> Result<()> {
+        let sql = "INSERT INTO sessions VALUES (?, ?) ON CONFLICT (account) DO UPDATE SET session = excluded.session";
+        self.write(Durability::Committed, move |db| execute(db, sql, params![account, sealed]).map(drop)).await
+    }
+}
+
+pub(super) fn delete_of_subject(db: &Connection, subject: i64) -> Attempted<()> {
+    execute(db, "DELETE FROM posts WHERE subject = ?", [subject]).map(drop)
+}

@@ -1,0 +1,82 @@
+//! `watch`: an item that has been seen is handed out again when its watched fields change.
+
+use rusqlite::params;
+
+use super::items::{Holder, Offered};
+use super::records::AsJson;
+use super::{Attempted, Connection, ItemId, Purpose, Row, StepStatus, execute, ledger, outline, row, rows, value};
+
+/// The step of the ledger's row which says that an item has been seen, and is back only for an update.
+pub const UPDATE: &str = "!update";
+
+/// Hashes of the `watch` option, and of what an item has in those fields.
+#[derive(Debug, Clone, Copy)]
+pub struct Watched {
+    pub fields: i64,
+    pub values: i64,
+}
+
+pub(super) fn is_update(db: &Connection, subject: i64) -> Attempted<bool> {
+    Ok(value::<bool>(db, "SELECT 1 FROM ledger WHERE subject = ? AND step = ?", params![subject, UPDATE])?.is_some())
+}
+
+/// Compares a known item with what its source lists now, and reserves it if it is seen and has changed.
+pub(super) fn note(db: &Connection, id: ItemId, holder: &Holder, listed: &Offered) -> Attempted<()> {
+    let Some(Watched { fields, values }) = listed.watched else { return Ok(()) };
+    let read =
+        |row: &Row<'_>| Ok((row.get::<_, String>(0)?, row.get::<_, Option<i64>>(1)?, row.get::<_, Option<i64>>(2)?));
+    let sql = "SELECT state, watched_fields, watched_values FROM items WHERE id = ?";
+    let Some((state, known_fields, known_values)) = row(db, sql, [id], read)? else { return Ok(()) };
+    let values = match state.as_str() {
+        // A new `watch` option is no change in the item.
+        _ if known_fields != Some(fields) => Some(values),
+        _ if known_values == Some(values) => return Ok(()),
+        "seen" => reopen(db, id, holder, listed).map(|()| Some(values))?,
+        "unfinished" if ledger::having(db, &[id], "status <> 'failed'")?.is_empty() => Some(values),
+        // Its destinations may have got different versions, so it gets an update once it is seen.
+        _ => None,
+    };
+    execute(db, "UPDATE items SET watched_fields = ?, watched_values = ? WHERE id = ?", params![fields, values, id])
+        .map(drop)
+}
+
+fn reopen(db: &Connection, id: ItemId, holder: &Holder, listed: &Offered) -> Attempted<()> {
+    let sql = "UPDATE items SET value = ?, flow = ?, origin = ?, place = ?, is_begun = TRUE, cohort = NULL, \
+               failed_at = NULL, failing_since = NULL WHERE id = ?";
+    execute(db, sql, params![listed.value, holder.flow, holder.save_origin(db)?, holder.place, id])?;
+    holder.take(db, id)?;
+    let sql = "INSERT INTO ledger (subject, step, part, purpose, status, effect, run, at, what) VALUES (?, ?, '', ?, ?, 0, ?, ?, '') \
+               ON CONFLICT (subject, step, part) DO UPDATE SET run = excluded.run, at = excluded.at";
+    execute(db, sql, params![id, UPDATE, Purpose::Update, StepStatus::Succeeded, holder.run, holder.now])?;
+    take_out_of_rows(db, id, &holder.flow)
+}
+
+/// Makes the item lack the steps that follow updates, and the reports of their failures.
+fn take_out_of_rows(db: &Connection, id: ItemId, flow: &str) -> Attempted<()> {
+    let steps = outline::load(db, flow)?;
+    let follows = |name: &str| steps.iter().any(|known| known.name == name && known.step.follows_updates);
+    for (subject, members) in ledger::subjects_of(db, &[id])? {
+        let read = |row: &Row<'_>| {
+            let left_out = row.get::<_, Option<AsJson<Vec<ItemId>>>>(3)?.map(|items| items.0).unwrap_or_default();
+            Ok((row.get::<_, String>(0)?, row.get::<_, String>(1)?, row.get::<_, Purpose>(2)?, left_out))
+        };
+        let found = rows(db, "SELECT step, part, purpose, failed FROM ledger WHERE subject = ?", [subject], read)?;
+        for (step, part, _, mut left_out) in found.into_iter().filter(|row| row.2 == Purpose::Report || follows(&row.0))
+        {
+            left_out.push(id);
+            left_out.sort_unstable();
+            left_out.dedup();
+            const THE_ROW: &str = "WHERE subject = ? AND step = ? AND part = ?";
+            if left_out.len() >= members.len() {
+                execute(db, &format!("DELETE FROM ledger {THE_ROW}"), params![subject, step, part])?;
+            } else {
+                execute(
+                    db,
+                    &format!("UPDATE ledger SET failed = ? {THE_ROW}"),
+                    params![AsJson(left_out), subject, step, part],
+                )?;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,42 @@
+//! HTML that is safe to put in a page, from Markdown or from other HTML.
+
+use std::sync::LazyLock;
+
+use pulldown_cmark::{Options, Parser};
+
+use crate::failure::{Failure, Result};
+
+/// The cleaner's time grows with the square of the depth.
+const DEEPEST: usize = 10_000;
+
+pub fn markdown_events(markdown: &str) -> Parser<'_> {
+    Parser::new_ext(markdown, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH)
+}
+
+/// The result still holds whatever HTML the Markdown did.
+pub fn from_markdown(markdown: &str) -> String {
+    let mut html = String::new();
+    pulldown_cmark::html::push_html(&mut html, markdown_events(markdown));
+    html
+}
+
+/// `html` without scripts, styles and event handlers.
+pub fn clean(html: &str) -> Result<String> {
+    static CLEANER: LazyLock<ammonia::Builder> = LazyLock::new(|| {
+        let mut cleaner = ammonia::Builder::default();
+        cleaner.link_rel(None).add_tag_attributes("code", ["class"]);
+        cleaner
+    });
+    if most_open_tags(html) > DEEPEST {
+        return Err(Failure::usage(format!("the HTML is nested deeper than the limit of {DEEPEST} elements")));
+    }
+    Ok(CLEANER.clean(html).to_string())
+}
+
+fn most_open_tags(html: &str) -> usize {
+    let depths = html.split('<').scan(0_usize, |depth, tag| {
+        *depth = if tag.starts_with('/') { depth.saturating_sub(1) } else { *depth + 1 };
+        Some(*depth)
+    });
+    depths.max().unwrap_or(0)
+}
