@@ -130,5 +130,5 @@ fn a_destination_hides_no_step_of_its_name() {
 fn the_policy_can_deny_it() {
     let project = Project::with_flow("steps: [publish: { to: github, title: a }]");
     project.write("state/openclaw.json", r#"{"tools": {"deny": ["message"]}}"#);
-    project.run().exits(2).says("`publish` is denied");
+    project.run().exits(2).says("`publish` needs the tool `message`");
 }

@@ -33,7 +33,7 @@ pub struct Account {
 
 pub struct Mock {
     pub service: &'static str,
-    pub site: Site,
+    _site: Site,
     /// The way to it.
     pub relay: Relay,
     account: Arc<Mutex<Account>>,
@@ -57,7 +57,7 @@ impl Mock {
             let media_type = if request.path.ends_with(".png") { "image/png" } else { "application/json" };
             (StatusCode::from_u16(status).unwrap(), [("content-type", media_type)], answer.to_string())
         });
-        Self { service, relay: Relay::to(&site.url), site, account }
+        Self { service, relay: Relay::to(&site.url), _site: site, account }
     }
 
     pub fn account(&self) -> MutexGuard<'_, Account> {
