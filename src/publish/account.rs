@@ -121,6 +121,17 @@ impl Account {
         self.settings(sources).map(|settings| settings.root)
     }
 
+    /// The site, room or repository within which the ids of its posts hold.
+    pub fn site(&self, sources: Sources) -> Result<String> {
+        let Settings { root, target, .. } = self.settings(sources)?;
+        let server = root.url[url::Position::BeforeHost..url::Position::AfterPath].trim_end_matches('/');
+        Ok(match self.service {
+            Service::Matrix => target,
+            Service::Gitea | Service::GitHub => format!("{server}/{target}"),
+            _ => server.to_owned(),
+        })
+    }
+
     /// Without a `keeper`, it signs in afresh.
     pub fn connect<'a>(
         &self,

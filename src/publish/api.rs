@@ -15,6 +15,9 @@ use crate::web::{Client, Method, Reply, Request};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const SEND_TIMEOUT: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// A server that hangs is not tried again in the same run, since the next item waits for each try.
+const REST_AFTER_SILENCE: Duration = Duration::from_mins(10);
 /// How often a request that is safe to repeat is made, if its connection breaks.
 const MOST_TRIES: u32 = 6;
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
@@ -67,7 +70,7 @@ impl Api {
     }
 
     pub async fn send_for_reply(&self, request: Request) -> Result<Reply> {
-        self.call(request.effect(Some(SEND_TIMEOUT)), SEND_TIMEOUT).await
+        self.call(request.effect(Some(CONNECT_TIMEOUT)), SEND_TIMEOUT).await
     }
 
     /// Makes a request that is safe to repeat.
@@ -99,7 +102,10 @@ impl Api {
         if !request.method.is_safe() {
             request.expected = LOSING_THE_BODY.into();
         }
-        let late = |_| Failure::passing(format!("no answer from {} in {}", self.service, duration::show(limit)));
+        let late = |_| {
+            let failure = Failure::passing(format!("no answer from {} in {}", self.service, duration::show(limit)));
+            failure.caused_by(Trouble::Broken).retry_after(Some(REST_AFTER_SILENCE))
+        };
         tokio::time::timeout(limit, self.client.call(request)).await.map_err(late)?
     }
 

@@ -29,6 +29,8 @@ pub struct Delivery<'a> {
     pub keeper: &'a dyn Keeper,
     pub clock: &'a Clock,
     pub journal: Journal,
+    /// Where the destination now leads.
+    pub site: String,
     pub post: &'a Post,
     pub body: &'a Plain,
     /// The destination shows only `body` and the image.
@@ -55,6 +57,14 @@ impl Delivery<'_> {
             self.keeper.log("the item has changed, but was never posted here, so there is nothing to edit".into());
             return Ok((Outcome::Left, None));
         }
+        // There, the post's id may be that of an unrelated one.
+        if !is_new && self.journal.site != self.site {
+            self.keeper
+                .log(format!("the post was made at {}, so nothing is edited at {}", self.journal.site, self.site));
+            return Ok((Outcome::Left, self.journal.posted().cloned()));
+        }
+        self.journal.image.take_if(|_| self.journal.site != self.site);
+        self.journal.site.clone_from(&self.site);
         let (posted, shown) = match self.posted().await {
             Err(failure) if matches!(self.journal.stage, Stage::Sent(_)) => return Err(unsettled(failure)),
             result => result?,
@@ -77,7 +87,7 @@ impl Delivery<'_> {
     async fn posted(&mut self) -> Result<(Posted, Version)> {
         let (mut sendings, mut failure) = (0, None::<Failure>);
         loop {
-            let may_repeat = sendings < MOST_SENDINGS && failure.as_ref().is_none_or(was_unanswered);
+            let may_repeat = sendings < MOST_SENDINGS && failure.as_ref().is_none_or(is_worth_repeating);
             match self.journal.stage.clone() {
                 Stage::Posted(posted, version) => return Ok((posted, version)),
                 Stage::Unsent => failure.take().map_or(Ok(()), |failure| Err(failure.not_done()))?,
@@ -183,7 +193,7 @@ impl Delivery<'_> {
                 return Ok(Some(found));
             }
             sendings += 1;
-            if sendings == MOST_SENDINGS || !was_unanswered(&failure) {
+            if sendings == MOST_SENDINGS || !is_worth_repeating(&failure) {
                 return Err(failure);
             }
         }
@@ -281,6 +291,10 @@ impl Delivery<'_> {
 /// Whether the request got no answer, or only a gateway's.
 fn was_unanswered(failure: &Failure) -> bool {
     failure.fault == Fault::Passing && !failure.not_done && failure.retry_after != Some(super::api::ANSWERED)
+}
+
+fn is_worth_repeating(failure: &Failure) -> bool {
+    was_unanswered(failure) && failure.retry_after.is_none()
 }
 
 fn with_first_cause(mut lookup: Failure, first: Option<&Failure>) -> Failure {

@@ -8,6 +8,8 @@ use super::{Name, Posted, Status};
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Journal {
     pub(super) name: Name,
+    /// The site, room or repository that it went to.
+    pub(super) site: String,
     pub(super) stage: Stage,
     pub(super) image: Option<Upload>,
 }
@@ -54,7 +56,7 @@ pub(super) struct Upload {
 
 impl Journal {
     pub fn new(now: i64) -> Self {
-        Self { name: Name::new(now), stage: Stage::Unsent, image: None }
+        Self { name: Name::new(now), site: String::new(), stage: Stage::Unsent, image: None }
     }
 
     pub fn posted(&self) -> Option<&Posted> {

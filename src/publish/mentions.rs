@@ -11,6 +11,8 @@ const STAND_IN: char = '\u{fdd0}';
 
 /// Whether an `@` after `before` could start a mention, and is not inside an e-mail or web address.
 fn may_mention(before: &str) -> bool {
+    const LONGEST_WORD: usize = 300;
+    let before = &before[before.floor_char_boundary(before.len().saturating_sub(LONGEST_WORD))..];
     let word = before.rsplit(char::is_whitespace).next().unwrap_or_default();
     let is_in_address = || plain::addresses(word).last().is_some_and(|address| address.end == word.len());
     !(word.ends_with(|c: char| c.is_ascii_alphanumeric()) || (word.ends_with(['/', '=']) && is_in_address()))

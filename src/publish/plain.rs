@@ -6,6 +6,8 @@ use pulldown_cmark::{Event, Tag, TagEnd};
 
 use crate::web::{extract, html, parse_url};
 
+const LONGEST_ADDRESS: usize = 4096;
+
 /// A text, and those of its words that stand for a link.
 #[derive(Debug, Clone, Default)]
 pub struct Plain {
@@ -106,7 +108,7 @@ pub fn addresses(text: &str) -> Vec<Range<usize>> {
     let mut found: Vec<Range<usize>> = Vec::new();
     for (start, _) in text.match_indices("http") {
         let is_inside = found.last().is_some_and(|last| start < last.end);
-        let rest = &text[start..];
+        let rest = &text[start..text.floor_char_boundary(start + LONGEST_ADDRESS)];
         let has_scheme = rest.starts_with("http://") || rest.starts_with("https://");
         if is_inside || !has_scheme || text[..start].ends_with(|c: char| c.is_ascii_alphanumeric()) {
             continue;

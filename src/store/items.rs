@@ -16,7 +16,7 @@ use crate::platform::shell_quote;
 /// About what a seen item takes in the file, with its index.
 const ROW_BYTES: usize = 120;
 /// What a person has been shown, and what may have gone out, is not changed by a later edit at the source.
-const FREEZES: &str = "(purpose = 'approval' OR status IN ('sent', 'in_doubt'))";
+pub(super) const FREEZES: &str = "(purpose = 'approval' OR status IN ('sent', 'in_doubt'))";
 
 /// The step of a run that items are held for.
 #[derive(Debug, Clone)]

@@ -75,9 +75,11 @@ ALTER TABLE items ADD is_begun BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE items ADD previous TEXT;
 -- The position, in `memories.key_fields`, of the field that its key was made from.
 ALTER TABLE items ADD key_field INTEGER NOT NULL DEFAULT 0;
--- Hashes of the `watch` option, and of the item's values in those fields. Null values differ from all others.
+-- Hashes of the `watch` option, and of the item's values in those fields.
 ALTER TABLE items ADD watched_fields INTEGER;
 ALTER TABLE items ADD watched_values INTEGER;
+-- It has changed since something was done for it, and gets an update once it is seen.
+ALTER TABLE items ADD is_outdated BOOLEAN NOT NULL DEFAULT FALSE;
 CREATE INDEX items_of_flow ON items (flow) WHERE state <> 'seen';
 
 -- Each `key` that the step has had, oldest first.

@@ -2,7 +2,7 @@
 
 use rusqlite::params;
 
-use super::items::{Holder, Offered};
+use super::items::{FREEZES, Holder, Offered};
 use super::records::AsJson;
 use super::{Attempted, Connection, ItemId, Purpose, Row, StepStatus, execute, ledger, outline, row, rows, value};
 
@@ -23,21 +23,41 @@ pub(super) fn is_update(db: &Connection, subject: i64) -> Attempted<bool> {
 /// Compares a known item with what its source lists now, and reserves it if it is seen and has changed.
 pub(super) fn note(db: &Connection, id: ItemId, holder: &Holder, listed: &Offered) -> Attempted<()> {
     let Some(Watched { fields, values }) = listed.watched else { return Ok(()) };
-    let read =
-        |row: &Row<'_>| Ok((row.get::<_, String>(0)?, row.get::<_, Option<i64>>(1)?, row.get::<_, Option<i64>>(2)?));
-    let sql = "SELECT state, watched_fields, watched_values FROM items WHERE id = ?";
-    let Some((state, known_fields, known_values)) = row(db, sql, [id], read)? else { return Ok(()) };
-    let values = match state.as_str() {
-        // A new `watch` option is no change in the item.
-        _ if known_fields != Some(fields) => Some(values),
-        _ if known_values == Some(values) => return Ok(()),
-        "seen" => reopen(db, id, holder, listed).map(|()| Some(values))?,
-        "unfinished" if ledger::having(db, &[id], "status <> 'failed'")?.is_empty() => Some(values),
-        // Its destinations may have got different versions, so it gets an update once it is seen.
-        _ => None,
+    let sql = "SELECT state = 'seen', state = 'unfinished' OR (state = 'reserved' AND run = ?2), is_outdated, \
+               watched_fields, watched_values FROM items WHERE id = ?1";
+    let read = |row: &Row<'_>| Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?));
+    let known: Option<(bool, bool, bool, Option<i64>, Option<i64>)> = row(db, sql, [id, holder.run], read)?;
+    let Some((is_seen, is_at_hand, is_outdated, known_fields, known_values)) = known else { return Ok(()) };
+    // A new `watch` option is no change in the item.
+    let has_changed = known_fields == Some(fields) && known_values != Some(values);
+    let has_row = |condition| Attempted::Ok(!ledger::having(db, &[id], condition)?.is_empty());
+    let (values, is_outdated) = if is_seen && (has_changed || is_outdated) {
+        reopen(db, id, holder, listed)?;
+        (Some(values), false)
+    } else if !has_changed && known_fields == Some(fields) {
+        return Ok(());
+    } else if !has_changed {
+        (Some(values), is_outdated)
+    } else if is_at_hand && !has_row(FREEZES)? {
+        let is_outdated = is_outdated || has_row("status <> 'failed'")?;
+        redo_posts(db, id, &holder.flow)?;
+        (Some(values), is_outdated)
+    } else {
+        (known_values, true)
     };
-    execute(db, "UPDATE items SET watched_fields = ?, watched_values = ? WHERE id = ?", params![fields, values, id])
-        .map(drop)
+    let sql = "UPDATE items SET watched_fields = ?, watched_values = ?, is_outdated = ? WHERE id = ?";
+    execute(db, sql, params![fields, values, is_outdated, id]).map(drop)
+}
+
+/// Has the posts of an unfinished item edited at its next turn, so that a destination which is down does not keep a
+/// correction from the others. That is safe, since each post has its journal.
+fn redo_posts(db: &Connection, id: ItemId, flow: &str) -> Attempted<()> {
+    let steps = outline::load(db, flow)?;
+    for known in steps.iter().filter(|known| known.step.follows_updates && known.step.kind.starts_with("publish ")) {
+        let sql = "DELETE FROM ledger WHERE subject = ? AND step = ? AND status = 'succeeded' AND rules_out IS NULL";
+        execute(db, sql, params![id, known.name])?;
+    }
+    execute(db, "UPDATE items SET waits_for = NULL WHERE id = ?", [id]).map(drop)
 }
 
 fn reopen(db: &Connection, id: ItemId, holder: &Holder, listed: &Offered) -> Attempted<()> {

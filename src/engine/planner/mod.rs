@@ -24,6 +24,7 @@ mod each;
 mod elements;
 mod flow;
 mod frame;
+mod halves;
 mod ledger;
 mod lineage;
 mod once;

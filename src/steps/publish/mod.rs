@@ -131,12 +131,12 @@ impl Step for Publish {
         let delivered = async {
             let damaged = |error| Failure::new(Fault::Store, format!("the record of a post is damaged: {error}"));
             let journal = open.journal.map(serde_json::from_value).transpose().map_err(damaged)?;
-            let (destination, is_short) = match &self.own {
-                Some(flow) => (flow.connect(cx), false),
+            let (destination, site, is_short) = match &self.own {
+                Some(flow) => (flow.connect(cx), String::new(), false),
                 None => {
                     let account = Account::named(&self.to)?;
                     let client = account.connect(cx.sources(), cx.web()?, &cx.clock, Some(&keeper))?;
-                    (client as Box<dyn Destination>, account.service.is_short())
+                    (client as Box<dyn Destination>, account.site(cx.sources())?, account.service.is_short())
                 }
             };
             let delivery = Delivery {
@@ -144,6 +144,7 @@ impl Step for Publish {
                 keeper: &keeper,
                 clock: &cx.clock,
                 journal: journal.unwrap_or_else(|| Journal::new(cx.clock.millis())),
+                site,
                 post: &post,
                 body: &body,
                 is_short,
@@ -175,7 +176,9 @@ impl Publish {
         }
         let given = |url: &Option<Url>| Some(url.as_ref()?.0.trim().to_owned()).filter(|url| !url.is_empty());
         let url = given(&self.url).map(|url| parse_url(&url).map_err(|failure| failure.within("`url`"))).transpose()?;
-        let (title, image) = (one_line(self.title.as_deref().unwrap_or_default()), given(&self.image));
+        let title = one_line(self.title.as_deref().unwrap_or_default());
+        // A feed's bad image is reported when it is wanted, and does not cost the post.
+        let image = given(&self.image).map(|image| parse_url(&image).map_or_else(|_| one_line(&image), String::from));
         if title.is_empty() && text.trim().is_empty() && url.is_none() {
             return Err(Failure::usage("the post has no title, text or link"));
         }

@@ -67,17 +67,29 @@ fn an_update_makes_no_new_post_and_a_new_watch_is_no_update() {
 }
 
 #[test]
-fn a_change_during_an_outage_reaches_every_destination() {
+fn a_destination_that_is_down_holds_up_no_correction() {
     let (blog, network) = (Mock::start("wordpress"), Mock::start("mastodon"));
     let project = project(&[&blog, &network], "", &[item(1, "Fery")]);
     network.account().refusal = Some((422, json!({"error": "No."})));
     project.run().exits(1);
     list(&project, &[item(1, "Ferry")]);
+    project.run().exits(1);
+    assert_eq!(blog.posts()[0]["title"], "Ferry");
     network.account().refusal = None;
     project.run().exits(0);
-    let posts = project.outputs()["posts"].take();
-    assert_eq!([&posts[0]["wordpress"]["outcome"], &posts[0]["mastodon"]["outcome"]], ["updated", "unchanged"]);
-    assert_eq!(blog.posts()[0]["title"], "Ferry");
+    project.run().exits(0);
+    assert!(network.posts()[0]["status"].as_str().unwrap().starts_with("Ferry"));
+    assert_eq!((blog.relay.count(), network.posts().len(), network.account().edits), (2, 1, 0));
+}
+
+#[test]
+fn a_post_of_the_same_id_on_another_site_is_not_edited() {
+    let (staging, live) = (Mock::start("wordpress"), Mock::start("wordpress"));
+    let project = project(&[&staging], "", &[item(1, "Fery")]);
+    project.run().exits(0);
+    list(&project, &[item(1, "Ferry")]);
+    live.set_up(project, "wordpress").run().exits(0).says("so nothing is edited at");
+    assert_eq!(live.relay.count(), 0);
 }
 
 #[test]
