@@ -51,7 +51,16 @@ pub enum Outcome {
 }
 
 impl Delivery<'_> {
-    pub async fn run(mut self) -> Result<(Outcome, Option<Posted>)> {
+    /// It keeps its own time, since only it knows whether running out leaves a doubt.
+    pub async fn run(mut self, time_limit: Duration) -> Result<(Outcome, Option<Posted>)> {
+        let late = |_| Err(Failure::passing(format!("timed out after {}", duration::show(time_limit))));
+        match tokio::time::timeout(time_limit, self.bring_up_to_date()).await.unwrap_or_else(late) {
+            Err(failure) if matches!(self.journal.stage, Stage::Sent(_)) => Err(unsettled(failure)),
+            result => result,
+        }
+    }
+
+    async fn bring_up_to_date(&mut self) -> Result<(Outcome, Option<Posted>)> {
         let is_new = self.journal.posted().is_none();
         if self.only_edits && matches!(self.journal.stage, Stage::Unsent) {
             self.keeper.log("the item has changed, but was never posted here, so there is nothing to edit".into());
@@ -65,10 +74,7 @@ impl Delivery<'_> {
         }
         self.journal.image.take_if(|_| self.journal.site != self.site);
         self.journal.site.clone_from(&self.site);
-        let (posted, shown) = match self.posted().await {
-            Err(failure) if matches!(self.journal.stage, Stage::Sent(_)) => return Err(unsettled(failure)),
-            result => result?,
-        };
+        let (posted, shown) = self.posted().await?;
         let outcome = match shown.content == self.version().content {
             true => Outcome::Unchanged,
             false => self.edit(posted, shown).await?,

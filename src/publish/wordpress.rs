@@ -146,7 +146,7 @@ impl Editor for WordPress {
         Box::pin(async move {
             if let Some(image) = now.image.filter(|_| before.image == now.post.image && before.alt != now.post.alt) {
                 let request = self.route(Method::POST, &format!("media/{image}"));
-                self.0.ask_if_there(request.json(&json!({ "alt_text": now.post.alt }))).await?;
+                self.0.ask_if_there(request.json(&json!({ "alt_text": escape(&now.post.alt) }))).await?;
             }
             let request = self.route(Method::POST, &format!("posts/{}", post.id)).query("_fields", "id,link");
             let edited = self.0.ask_if_there(request.json(&self.fields(now, Some(before)).await?)).await?;
@@ -164,7 +164,7 @@ impl Gallery for WordPress {
     fn upload<'a>(&'a self, picture: &'a Picture, name: &'a Name, alt: &'a str) -> Pending<'a, Json> {
         Box::pin(async move {
             let request = self.route(Method::POST, "media").query("slug", &name.key).query("_fields", "id");
-            let media = self.0.send(picture.in_form(request, &name.key, ("alt_text", alt))).await?;
+            let media = self.0.send(picture.in_form(request, &name.key, ("alt_text", &escape(alt)))).await?;
             posted(&media).map(|_| media["id"].clone())
         })
     }

@@ -238,6 +238,8 @@ pub async fn attempt(
                 record.sent_at.is_none()
                     && (failure.trouble == Some(Trouble::LeftAlone) || failure.fault == Fault::Store)
             });
+            // Its row stays as sent, so that the next try is for the same items and values.
+            record.ledger.take_if(|_| failure.trouble == Some(Trouble::Unsettled));
             let failure = frame.own(node, failure);
             frame.past.ledger.note_place(&tally.created, &frame.key);
             tally.blame(&failure, frame, node.is_effect);

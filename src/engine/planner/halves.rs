@@ -26,7 +26,8 @@ pub fn may_help(frame: &Frame, items: &Items, address: &Address) -> bool {
 
 /// Whether the step has failed in a way that may be the fault of what it sent.
 pub fn is_refusal(report: &Report) -> bool {
-    let is_about_content = |trouble| !matches!(trouble, Some(Trouble::LeftAlone | Trouble::SignedOut));
+    let is_about_content =
+        |trouble| !matches!(trouble, Some(Trouble::LeftAlone | Trouble::SignedOut | Trouble::Unsettled));
     report.failure().is_some_and(|failure| failure.is_ordinary() && is_about_content(failure.trouble))
         && report.tally.failed.iter().any(|items| !items.is_empty())
 }

@@ -8,7 +8,7 @@ use super::{End, Port, Report, block, flow, step};
 use crate::failure::{Failure, Trouble};
 use crate::flow::{Block, FALLBACK, Node, ON_FAILURE};
 use crate::steps::Caching;
-use crate::store::{Effect, Items};
+use crate::store::{Effect, ItemId, Items};
 
 /// Runs a step, and its `fallback` for the items for which it is surely not done.
 pub async fn run(port: &Port, frame: &Frame, node: &Arc<Node>) -> Report {
@@ -39,8 +39,15 @@ async fn with_fallback(port: &Port, frame: &Frame, node: &Arc<Node>, fallback: &
     };
     // What may have been posted, or was and only lacks an edit, must not be delivered in a second way.
     let is_update = !subjects.is_empty() && subjects.iter().all(|item| whole.is_update(*item));
-    let is_not_done =
-        |failure: &Failure| failure.is_ordinary() && failure.trouble != Some(Trouble::Unsettled) && !is_update;
+    let has_open_row = |item: &ItemId| {
+        frame.past.ledger.within(*item, &whole.address()).iter().any(|(_, row)| row.record.is_in_doubt())
+    };
+    let is_not_done = |failure: &Failure| match failure.trouble {
+        _ if is_update || !failure.is_ordinary() => false,
+        Some(Trouble::Unsettled) => false,
+        Some(Trouble::LeftAlone) => node.kind_name() != "publish" || !subjects.iter().any(has_open_row),
+        _ => true,
+    };
     let failure = match report.failure() {
         Some(failure) if is_not_done(failure) && frame.time_left(port.now()).is_ok() => failure.clone(),
         None if !diverted.is_empty() => failed_before(),

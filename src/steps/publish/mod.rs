@@ -22,6 +22,9 @@ use crate::web::text::one_line;
 use crate::web::{Request, parse_url};
 use keeper::RunKeeper;
 
+/// Each request has a limit of its own. This one leaves room for lookups between them.
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(15);
+
 /// Posts to blogs, networks and issue trackers, each once, and edits the posts when their item changes. The output
 /// has its fields under the name of each destination.
 #[derive(Deserialize, JsonSchema)]
@@ -79,6 +82,7 @@ impl Step for Publish {
     const NAME: &'static str = "publish";
     const NOT_PREVIEWED: &'static [&'static str] = &["own"];
     const COMMITS_ITSELF: bool = true;
+    const GRACE: Duration = Duration::from_secs(5);
     type Output = Published;
 
     fn role(_: &Json) -> Role {
@@ -110,9 +114,8 @@ impl Step for Publish {
         Ok(options)
     }
 
-    /// Each request has a limit of its own. This one leaves room for lookups between them.
     fn timeout(&self, _: &Config) -> Option<Duration> {
-        Some(Duration::from_mins(15))
+        Some(DEFAULT_TIMEOUT)
     }
 
     fn describe(&self) -> String {
@@ -151,7 +154,7 @@ impl Step for Publish {
                 only_edits: open.is_update,
                 settle: cx.settle,
             };
-            delivery.run().await
+            delivery.run(cx.timeout.unwrap_or(DEFAULT_TIMEOUT)).await
         };
         let delivered = delivered.await;
         journals.close_journal(open.id).await?;

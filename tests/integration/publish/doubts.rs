@@ -130,6 +130,26 @@ fn a_doubt_under_a_key_or_once_is_settled_by_a_later_run() {
 }
 
 #[test]
+fn a_digest_in_doubt_is_settled_for_its_own_items_before_new_ones_join() {
+    let digest = r#"
+steps:
+  - { id: list, read: items.json }
+  - { id: fresh, dedupe: "{{ steps.list }}" }
+  - { when: steps.fresh, retry: 0, timeout: TIME, publish: { to: github, title: "{{ steps.fresh | join(' ') }}" } }"#;
+    for (fate, time) in [(Fate::LoseReply, "1m"), (Fate::HoldReply, "2s")] {
+        let tracker = Mock::start("github");
+        let project = tracker.set_up(Project::with_flow(&digest.replace("TIME", time)), "github");
+        break_down(&tracker, fate);
+        project.write("items.json", "[1, 2]");
+        project.run().exits(1).says("it may or may not have happened");
+        tracker.relay.treat(|_| Fate::Pass);
+        project.write("items.json", "[1, 2, 3]");
+        project.run().exits(0);
+        assert_eq!(tracker.posts().iter().map(|post| &post["title"]).collect::<Vec<_>>(), ["1 2", "3"]);
+    }
+}
+
+#[test]
 fn two_runs_with_one_key_make_one_post() {
     let tracker = Mock::start("github");
     let project =
