@@ -18,6 +18,7 @@ mod paths;
 mod plan;
 mod policy;
 mod publish;
+mod replies;
 mod schedule;
 mod source;
 mod step;
