@@ -38,7 +38,7 @@ impl Journals for Attempt {
                 match execution.store.open_post(request.clone()).await? {
                     OpenedPost::Granted { id, sealed_journal, is_update } => {
                         let journal = sealed_journal.map(|sealed| execution.open(&sealed)).transpose()?;
-                        return Ok(OpenJournal { id: id.0, journal, is_update });
+                        return Ok(OpenJournal { id, journal, is_update });
                     }
                     OpenedPost::Held(run) if !has_told && run != execution.run.id => {
                         let line = format!("waiting for run {run}, which is working on the same post");
@@ -51,13 +51,13 @@ impl Journals for Attempt {
         })
     }
 
-    fn save_journal(&self, id: [u8; 16], journal: Json, url: Option<&str>) -> BoxFuture<'_, Result<()>> {
+    fn save_journal(&self, id: i64, journal: Json, url: Option<&str>) -> BoxFuture<'_, Result<()>> {
         let address = url.map(Key::of);
-        Box::pin(async move { self.execution.store.save_post(Key(id), self.execution.seal(&journal)?, address).await })
+        Box::pin(async move { self.execution.store.save_post(id, self.execution.seal(&journal)?, address).await })
     }
 
-    fn close_journal(&self, id: [u8; 16]) -> BoxFuture<'_, Result<()>> {
-        Box::pin(self.execution.store.close_post(Key(id)))
+    fn close_journal(&self, id: i64) -> BoxFuture<'_, Result<()>> {
+        Box::pin(self.execution.store.close_post(id))
     }
 
     fn has_post_at(&self, url: &str) -> BoxFuture<'_, Result<bool>> {

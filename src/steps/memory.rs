@@ -42,7 +42,7 @@ pub trait Memory: Journals + Send + Sync {
 }
 
 pub struct OpenJournal {
-    pub id: [u8; 16],
+    pub id: i64,
     /// What was last saved in it.
     pub journal: Option<Json>,
     /// The step's item has been seen, and is back because a watched field has changed.
@@ -55,8 +55,8 @@ pub trait Journals {
     /// step has that open.
     fn open_journal(&self, key: Option<&str>, destination: &str) -> BoxFuture<'_, Result<OpenJournal>>;
     /// `url` is that of the post, once it is known.
-    fn save_journal(&self, id: [u8; 16], journal: Json, url: Option<&str>) -> BoxFuture<'_, Result<()>>;
-    fn close_journal(&self, id: [u8; 16]) -> BoxFuture<'_, Result<()>>;
+    fn save_journal(&self, id: i64, journal: Json, url: Option<&str>) -> BoxFuture<'_, Result<()>>;
+    fn close_journal(&self, id: i64) -> BoxFuture<'_, Result<()>>;
     fn has_post_at(&self, url: &str) -> BoxFuture<'_, Result<bool>>;
     /// What was last saved for an account, or null.
     fn session(&self, account: &str) -> BoxFuture<'_, Result<Json>>;

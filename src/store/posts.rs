@@ -33,7 +33,7 @@ pub struct PostRequest {
 
 pub enum OpenedPost {
     /// It is the step's until it is closed, or the run ends.
-    Granted { id: Key, sealed_journal: Option<String>, is_update: bool },
+    Granted { id: i64, sealed_journal: Option<String>, is_update: bool },
     /// The live run with this id is working on it.
     Held(String),
 }
@@ -45,37 +45,38 @@ impl Store {
             let PostRequest { owner, place, run, step, .. } = &request;
             let (subject, memory, key, label) = match owner {
                 PostOwner::Key(name, key, label) => {
-                    (None, Some(memories::find_or_create(db, name)?.0), Some(*key), label.as_str())
+                    (None, memories::find_or_create(db, name)?.0, Some(*key), label.as_str())
                 }
-                PostOwner::Items(subject) => (Some(*subject), None, None, ""),
-                PostOwner::Once(once) => (None, Some(once.memory), Some(once.key), ""),
-                PostOwner::Run => (None, None, None, ""),
+                PostOwner::Items(subject) => (Some(*subject), 0, None, ""),
+                PostOwner::Once(once) => (None, once.memory, Some(once.key), ""),
+                PostOwner::Run => (None, 0, None, ""),
             };
             let own_run = matches!(owner, PostOwner::Run).then_some(run);
-            let id = Key::of(&serde_json::json!([subject, memory, key, own_run, place]).to_string());
+            let name = Key::of(&serde_json::json!([subject, key, own_run, place]).to_string());
             let sql = "SELECT seq, runs.id FROM posts JOIN runs ON seq = posts.run \
-                       WHERE posts.id = ? AND status = 'running' AND holder IS NOT NULL AND NOT (seq = ? AND holder = ?)";
-            let holder = row(db, sql, params![id, run, step], |row: &Row<'_>| Ok((row.get(0)?, row.get(1)?)))?;
+                       WHERE memory = ? AND name = ? AND status = 'running' AND holder IS NOT NULL AND NOT (seq = ? AND holder = ?)";
+            let holder = row(db, sql, params![memory, name, run, step], |row: &Row<'_>| Ok((row.get(0)?, row.get(1)?)))?;
             if let Some((_, holder)) = holder.filter(|(holder, _)| locks.is_alive(*holder)) {
                 return Ok(OpenedPost::Held(holder));
             }
-            let sql = "INSERT INTO posts (id, subject, memory, key, label, run, holder) VALUES (?, ?, ?, ?, ?, ?, ?) \
-                       ON CONFLICT (id) DO UPDATE SET run = excluded.run, holder = excluded.holder RETURNING journal";
-            let journal: Option<Option<String>> = value(db, sql, params![id, subject, memory, key, label, run, step])?;
+            let sql = "INSERT INTO posts (name, subject, memory, key, label, run, holder) VALUES (?, ?, ?, ?, ?, ?, ?) \
+                       ON CONFLICT (memory, name) DO UPDATE SET run = excluded.run, holder = excluded.holder RETURNING id, journal";
+            let opened = row(db, sql, params![name, subject, memory, key, label, run, step], |row| Ok((row.get(0)?, row.get(1)?)))?;
+let (id, sealed_journal) = opened.unwrap_or_default();
             let is_update = request.subject.map(|subject| updates::is_update(db, subject)).transpose()? == Some(true);
-            Ok(OpenedPost::Granted { id, sealed_journal: journal.flatten(), is_update })
+            Ok(OpenedPost::Granted { id, sealed_journal, is_update })
         })
         .await
     }
 
     /// `address` is the post's own, once it is known.
-    pub async fn save_post(&self, id: Key, sealed_journal: String, address: Option<Key>) -> Result<()> {
+    pub async fn save_post(&self, id: i64, sealed_journal: String, address: Option<Key>) -> Result<()> {
         let sql = "UPDATE posts SET journal = ?, address = ? WHERE id = ?";
         self.write(Durability::Committed, move |db| execute(db, sql, params![sealed_journal, address, id]).map(drop))
             .await
     }
 
-    pub async fn close_post(&self, id: Key) -> Result<()> {
+    pub async fn close_post(&self, id: i64) -> Result<()> {
         let sql = "UPDATE posts SET holder = NULL WHERE id = ?";
         self.write(Durability::Committed, move |db| execute(db, sql, [id]).map(drop)).await
     }

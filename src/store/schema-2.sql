@@ -105,9 +105,12 @@ CREATE TABLE feeds (
 -- What `publish` knows of each post at each destination. A post belongs to a subject of the ledger, else to a key in
 -- a memory, else to its run.
 CREATE TABLE posts (
-    id      BLOB PRIMARY KEY,
+    id      INTEGER PRIMARY KEY AUTOINCREMENT,
+    -- A hash of its owner, its step and its destination. A memory's number is no part of it, so that it can be copied.
+    name    BLOB NOT NULL,
     subject INTEGER,
-    memory  INTEGER,
+    -- 0 if it belongs to none.
+    memory  INTEGER NOT NULL,
     key     BLOB,
     label   TEXT NOT NULL,
     -- The run that last worked on it, and the key of its step while it does.
@@ -115,10 +118,11 @@ CREATE TABLE posts (
     holder  TEXT,
     -- A hash of the post's URL.
     address BLOB,
-    journal TEXT
+    journal TEXT,
+    UNIQUE (memory, name)
 );
 CREATE INDEX posts_of_subject ON posts (subject) WHERE subject IS NOT NULL;
-CREATE INDEX posts_of_run ON posts (run) WHERE subject IS NULL AND memory IS NULL;
+CREATE INDEX posts_of_run ON posts (run) WHERE subject IS NULL AND memory = 0;
 
 -- The sessions that `publish` has signed in to.
 CREATE TABLE sessions (

@@ -16,6 +16,15 @@ pub struct Watched {
     pub values: i64,
 }
 
+struct Known {
+    is_seen: bool,
+    /// It is unfinished, and no other run holds it.
+    is_at_hand: bool,
+    is_outdated: bool,
+    known_fields: Option<i64>,
+    known_values: Option<i64>,
+}
+
 pub(super) fn is_update(db: &Connection, subject: i64) -> Attempted<bool> {
     Ok(value::<bool>(db, "SELECT 1 FROM ledger WHERE subject = ? AND step = ?", params![subject, UPDATE])?.is_some())
 }
@@ -25,9 +34,20 @@ pub(super) fn note(db: &Connection, id: ItemId, holder: &Holder, listed: &Offere
     let Some(Watched { fields, values }) = listed.watched else { return Ok(()) };
     let sql = "SELECT state = 'seen', state = 'unfinished' OR (state = 'reserved' AND run = ?2), is_outdated, \
                watched_fields, watched_values FROM items WHERE id = ?1";
-    let read = |row: &Row<'_>| Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?));
-    let known: Option<(bool, bool, bool, Option<i64>, Option<i64>)> = row(db, sql, [id, holder.run], read)?;
-    let Some((is_seen, is_at_hand, is_outdated, known_fields, known_values)) = known else { return Ok(()) };
+    let read = |row: &Row<'_>| {
+        Ok(Known {
+            is_seen: row.get(0)?,
+            is_at_hand: row.get(1)?,
+            is_outdated: row.get(2)?,
+            known_fields: row.get(3)?,
+            known_values: row.get(4)?,
+        })
+    };
+    let Some(Known { is_seen, is_at_hand, is_outdated, known_fields, known_values }) =
+        row(db, sql, [id, holder.run], read)?
+    else {
+        return Ok(());
+    };
     // A new `watch` option is no change in the item.
     let has_changed = known_fields == Some(fields) && known_values != Some(values);
     let has_row = |condition| Attempted::Ok(!ledger::having(db, &[id], condition)?.is_empty());

@@ -46,7 +46,7 @@ pub async fn settle_earlier(port: &Port, frame: &Frame, node: &Arc<Node>) -> Opt
     let earlier =
         frame.earlier(node).filter(|earlier| effect != Effect::None || earlier.record.effect != Effect::None)?;
     let was = &earlier.record;
-    if !was.is_in_doubt() && !(was.was_refused() && verifier_of_refusals(frame).is_some()) {
+    if !(was.is_in_doubt() || was.was_refused() && verifier_of_refusals(frame).is_some()) {
         return None;
     }
     let mut record = frame.record(node, effect, was.started_at).continuing(was);

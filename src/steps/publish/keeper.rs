@@ -21,7 +21,7 @@ const ACCEPT: &str = "image/jpeg, image/png, image/webp, image/gif, */*;q=0.1";
 pub struct RunKeeper<'a> {
     pub cx: &'a Context,
     pub journals: &'a dyn Memory,
-    pub id: [u8; 16],
+    pub id: i64,
 }
 
 /// The run's latest image, so that the destinations of one post download it once.
