@@ -36,6 +36,7 @@ mod port;
 mod recovery;
 mod report;
 mod sent_values;
+mod sources;
 mod step;
 mod tries;
 mod verify;
