@@ -75,6 +75,11 @@ ALTER TABLE items ADD is_begun BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE items ADD previous TEXT;
 -- The position, in `memories.key_fields`, of the field that its key was made from.
 ALTER TABLE items ADD key_field INTEGER NOT NULL DEFAULT 0;
+-- Hashes of the `watch` option, and of the item's values in those fields.
+ALTER TABLE items ADD watched_fields INTEGER;
+ALTER TABLE items ADD watched_values INTEGER;
+-- It has changed since something was done for it, and gets an update once it is seen.
+ALTER TABLE items ADD is_outdated BOOLEAN NOT NULL DEFAULT FALSE;
 CREATE INDEX items_of_flow ON items (flow) WHERE state <> 'seen';
 
 -- Each `key` that the step has had, oldest first.
@@ -95,4 +100,32 @@ CREATE TABLE outlines (
 CREATE TABLE feeds (
     address BLOB PRIMARY KEY,
     entries TEXT NOT NULL
+);
+
+-- What `publish` knows of each post at each destination. A post belongs to a subject of the ledger, else to a key in
+-- a memory, else to its run.
+CREATE TABLE posts (
+    id      INTEGER PRIMARY KEY AUTOINCREMENT,
+    -- A hash of its owner, its step and its destination. A memory's number is no part of it, so that it can be copied.
+    name    BLOB NOT NULL,
+    subject INTEGER,
+    -- 0 if it belongs to none.
+    memory  INTEGER NOT NULL,
+    key     BLOB,
+    label   TEXT NOT NULL,
+    -- The run that last worked on it, and the key of its step while it does.
+    run     INTEGER NOT NULL,
+    holder  TEXT,
+    -- A hash of the post's URL.
+    address BLOB,
+    journal TEXT,
+    UNIQUE (memory, name)
+);
+CREATE INDEX posts_of_subject ON posts (subject) WHERE subject IS NOT NULL;
+CREATE INDEX posts_of_run ON posts (run) WHERE subject IS NULL AND memory = 0;
+
+-- The sessions that `publish` has signed in to.
+CREATE TABLE sessions (
+    account BLOB PRIMARY KEY,
+    session TEXT NOT NULL
 );

@@ -25,16 +25,22 @@ const MEMORIES: Table =
 /// A feed's identities belong to its address, and not to one flow.
 const FEEDS: Table = Table { is_last_sealed: true, ..Table::plain("feeds", "address, entries") };
 /// The tables with a column `memory`. A parked item is not handed out again, so it goes along as seen.
-const CONTENTS: [Table; 3] = [
+const CONTENTS: [Table; 4] = [
     Table {
-        selected: "key, 'seen', listed_at, label, key_field",
-        ..Table::plain("items", "key, state, listed_at, label, key_field")
+        selected: "key, 'seen', listed_at, label, key_field, watched_fields, watched_values",
+        ..Table::plain("items", "key, state, listed_at, label, key_field, watched_fields, watched_values")
     },
     Table { name: "kept", columns: "name, run, value", selected: "name, 0, value", is_last_sealed: true },
     Table {
         name: "once",
         columns: "key, part, done, run, step, at, label, what, output",
         selected: "key, part, done, 0, step, at, label, what, output",
+        is_last_sealed: true,
+    },
+    Table {
+        name: "posts",
+        columns: "name, key, label, run, address, journal",
+        selected: "name, key, label, 0, address, journal",
         is_last_sealed: true,
     },
 ];

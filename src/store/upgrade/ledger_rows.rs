@@ -128,6 +128,7 @@ fn outline_of(record: &StepRecord, path: String) -> StepOutline {
         label: labels.collect::<Vec<_>>().join("/"),
         kind: record.kind.trim_end_matches("_part").to_owned(),
         is_effect: record.effect != Effect::None || record.key.contains("/:"),
+        follows_updates: false,
         features: Default::default(),
         path,
     }
