@@ -7,13 +7,13 @@ use clap::Subcommand;
 use super::driver::Driver;
 use super::summary::count;
 use super::{Exit, output};
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, printable};
 use crate::flow;
 use crate::store::{MemorySummary, Selection};
 
 #[derive(Subcommand)]
 pub enum StateCommand {
-    /// Show each memory, and the items that are unfinished, parked or in doubt
+    /// Show each memory, and the items that are unfinished, parked or in doubt, and why
     List {
         /// A flow's name or file, or NAME/STEP
         flow: Option<String>,
@@ -23,13 +23,21 @@ pub enum StateCommand {
         #[arg(long)]
         json: bool,
     },
-    /// Drop a memory, or one key, so that its items count as new
+    /// Forget a memory, or one key, so that its items count as new and are sent again
     Forget(Chosen),
+    /// End unfinished and parked items: they count as seen, and nothing more is sent for them
+    Drop {
+        #[command(flatten)]
+        chosen: Chosen,
+        /// Only the items that this step has sent
+        #[arg(long, value_name = "STEP")]
+        sent_by: Option<String>,
+    },
     /// Hand parked items out again
     Retry(Chosen),
     /// After `key` has changed, count all that the source lists next as seen
     Rekey(Chosen),
-    /// Give a memory to a renamed flow or step, or to another file with the flow's name
+    /// Give a memory to a renamed flow or step, to an edited scope, or to another file with the flow's name
     #[command(group = clap::ArgGroup::new("target").required(true))]
     Move {
         /// NAME or NAME/STEP
@@ -39,6 +47,12 @@ pub enum StateCommand {
         to: Option<String>,
         #[arg(long, group = "target")]
         file: Option<PathBuf>,
+        /// The scope that the step's memory has now; empty if it has none
+        #[arg(long, requires = "to_scope", allow_hyphen_values = true)]
+        scope: Option<String>,
+        /// The scope that it is to have
+        #[arg(long, group = "target", requires = "scope", value_name = "SCOPE", allow_hyphen_values = true)]
+        to_scope: Option<String>,
     },
 }
 
@@ -67,6 +81,10 @@ pub async fn main(command: StateCommand, driver: Driver) -> Result<Exit> {
         StateCommand::Forget(chosen) => {
             output::say(format_args!("forgot {}", count(store.forget(chosen.into()).await?, "key", "keys")))
         }
+        StateCommand::Drop { chosen, sent_by } => {
+            let items = count(store.drop_items(chosen.into(), sent_by).await?, "item", "items");
+            output::say(format_args!("dropped {items}, for which nothing more is sent"));
+        }
         StateCommand::Retry(chosen) => {
             output::say(format_args!(
                 "{} for the next run",
@@ -84,14 +102,23 @@ pub async fn main(command: StateCommand, driver: Driver) -> Result<Exit> {
             store.move_to_file(from.clone(), file.to_string_lossy().into_owned()).await?;
             output::say(format_args!("the memory of `{from}` now belongs to {}", file.display()));
         }
+        StateCommand::Move { from, scope: Some(old), to_scope: Some(new), .. } => {
+            let Selection { flow: Some(flow), step: Some(step), .. } = selection(&from) else {
+                return Err(Failure::usage("a scope belongs to a step, so name that as NAME/STEP"));
+            };
+            store.move_scope(flow, step, old.clone(), new.clone()).await?;
+            output::say(format_args!("the memory of `{from}` for the scope `{old}` now belongs to the scope `{new}`"));
+        }
         StateCommand::Move { from, to, .. } => {
             let to = to.unwrap_or_default();
             let (old, new) = (selection(&from), selection(&to));
             if old.step.is_some() != new.step.is_some() {
                 return Err(Failure::usage("name two flows, or two steps as NAME/STEP"));
             }
-            store.move_memory(old, new).await?;
-            output::say(format_args!("the memory of `{from}` now belongs to `{to}`"));
+            output::say(match store.move_memory(old, new).await? {
+                true => format!("the memory of `{from}` now belongs to `{to}`"),
+                false => format!("`{to}` takes the place of `{from}`, and skips the items that it has sent"),
+            });
         }
     }
     Ok(Exit::Succeeded)
@@ -126,17 +153,24 @@ fn list(memories: &[MemorySummary]) {
     let rows: Vec<_> = items
         .map(|(memory, item)| {
             let since = item.since.map(output::local_time).unwrap_or_default();
+            let (name, key) = match memory.step.as_str() {
+                "" if item.key == "cursor" => (memory.flow.clone(), "cursor (what was read since the last `remember`)"),
+                "" => (memory.flow.clone(), item.key.as_str()),
+                step => (format!("{}/{step}", memory.flow), item.key.as_str()),
+            };
             [
-                format!("{}/{}", memory.flow, memory.step),
+                name,
                 item.state.clone(),
                 item.run.clone().unwrap_or_default(),
                 since,
-                item.key.clone(),
+                key.to_owned(),
+                item.wait.as_ref().and_then(|wait| wait.step.clone()).unwrap_or_default(),
+                item.wait.as_ref().map(|wait| printable(&wait.reason).to_string()).unwrap_or_default(),
             ]
         })
         .collect();
     if !rows.is_empty() {
         output::say("");
-        output::table(["MEMORY", "STATE", "RUN", "SINCE", "KEY"], rows);
+        output::table(["MEMORY", "STATE", "RUN", "SINCE", "KEY", "WAITS AT", "WHY"], rows);
     }
 }

@@ -6,9 +6,10 @@ use super::output;
 use crate::duration;
 use crate::engine::Summary;
 use crate::failure::{Fault, printable};
+use crate::flow;
 use crate::invocation::pasteable;
 use crate::platform::shell_quote;
-use crate::store::{OpenStep, RunStatus, StepStatus};
+use crate::store::{OpenStep, Run, RunStatus, StepStatus};
 
 const MOST_LISTED: usize = 10;
 
@@ -22,14 +23,23 @@ pub fn describe(summary: &Summary, took: Option<Duration>) -> String {
             .filter(|error| !matches!(error.fault, Fault::Waiting | Fault::Interrupted))
             .map(|error| error.render(output::styled())),
     );
+    for (run, path) in summary.lacking_outputs.iter().take(MOST_LISTED) {
+        lines.push(format!("step `{path}` counts as done, but no reply came, so its output is null"));
+        lines.push(pasteable(format!(
+            "  to give it: openclaw runs resolve {run} {} --done --output JSON",
+            shell_quote(path)
+        )));
+    }
     lines.extend(open_steps(run, &summary.open));
     if !summary.parked.is_empty() {
         let keys = summary.parked.iter().take(MOST_LISTED).map(|key| printable(key)).collect::<Vec<_>>().join(", ");
         lines.push(format!("{} parked: {keys}", count(summary.parked.len(), "item is", "items are")));
         lines.push(pasteable(format!("  to hand them out again: openclaw state retry {}", shell_quote(flow))));
+        lines
+            .push(pasteable(format!("  to give one up for good: openclaw state drop {} --key KEY", shell_quote(flow))));
     }
     let outcome = match summary.status {
-        RunStatus::InDoubt => "is in doubt (in_doubt)",
+        RunStatus::InDoubt => "is in doubt",
         RunStatus::Waiting => "is waiting",
         RunStatus::Interrupted => "was interrupted",
         RunStatus::Cancelled => "was cancelled",
@@ -45,14 +55,27 @@ pub fn describe(summary: &Summary, took: Option<Duration>) -> String {
     lines.push(last);
     if summary.unfinished > 0 {
         lines.push(format!("  {} for the next run", count(summary.unfinished, "item waits", "items wait")));
-    } else if matches!(summary.status, RunStatus::Failed | RunStatus::Interrupted) && summary.open.is_empty() {
+    } else if matches!(summary.status, RunStatus::Failed | RunStatus::Interrupted)
+        && summary.open.is_empty()
+        && summary.parked.is_empty()
+    {
         lines.push(pasteable(format!("  to go on from here: openclaw runs resume {run}")));
     }
     lines.join("\n")
 }
 
+/// As [`open_steps`], for a run whose flow is not at hand.
+pub fn open_steps_of(run: &Run, mut open: Vec<OpenStep>) -> Vec<String> {
+    if !open.is_empty()
+        && let Ok(plan) = flow::compile(&run.file)
+    {
+        plan.note_needed_outputs(&mut open);
+    }
+    open_steps(&run.id, &open)
+}
+
 /// What may have happened or is being asked, and the exact commands that settle it.
-pub fn open_steps(run: &str, open: &[OpenStep]) -> Vec<String> {
+fn open_steps(run: &str, open: &[OpenStep]) -> Vec<String> {
     let mut lines = Vec::new();
     for step in open.iter().take(MOST_LISTED) {
         let (path, what) = (shell_quote(&step.path), printable(&step.what).replace('\n', "\n    "));
@@ -66,6 +89,9 @@ pub fn open_steps(run: &str, open: &[OpenStep]) -> Vec<String> {
             lines.push(format!("step `{}` may have happened at {:.0}: {what}", step.path, step.since));
             lines.extend(item);
             lines.push(pasteable(format!("  if it did:     openclaw runs resolve {run} {path} --done")));
+            if step.needs_output {
+                lines.push("                 and add `--output JSON` with its reply, which a later step uses".into());
+            }
             lines.push(pasteable(format!("  if it did not: openclaw runs resolve {run} {path} --not-done")));
         }
     }

@@ -108,7 +108,7 @@ async fn claim(execution: &Execution, request: ClaimRequest) -> Result<Claimed> 
 
 pub async fn ask_for_key(store: &Store, run: RunSeq, request: &ClaimRequest) -> Result<Claim> {
     let (flow, step) = (request.flow.clone(), request.step_id.clone());
-    let name = MemoryName { flow, step, kind: "once", scope: Key::of(""), label: String::new() };
+    let name = MemoryName { flow, step, kind: "once", scope: Key::of(""), written_scope: None, label: String::new() };
     store.claim(name, Key::of(&request.key), run, request.step_key.clone()).await
 }
 

@@ -13,12 +13,14 @@ const LONGEST_LABEL: usize = 500;
 
 impl Attempt {
     fn memory_name(&self, step: &str, scope: &str) -> MemoryName {
-        let flow = self.task.frame.flow.plan.name.clone();
+        let (flow, node) = (self.task.frame.flow.plan.name.clone(), &self.task.node);
+        let written = &node.written[node.kind_name()]["scope"];
         MemoryName {
             flow,
             step: step.to_owned(),
-            kind: self.task.node.kind_name(),
+            kind: node.kind_name(),
             scope: Key::of(scope),
+            written_scope: (!step.is_empty()).then(|| Key::of(&written.to_string())),
             label: self.label(scope),
         }
     }

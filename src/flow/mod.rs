@@ -22,6 +22,7 @@ mod schedule;
 mod source;
 mod step;
 mod subflow;
+mod surroundings;
 mod top;
 mod triggers;
 mod usage;

@@ -2,6 +2,7 @@
 
 use serde_json::Value as Json;
 
+use super::surroundings::Outputs;
 use super::{Block, Body, Node, Plan};
 use crate::steps::Role;
 use crate::store::StepOutline;
@@ -13,28 +14,40 @@ pub const ON_FAILURE: &str = "!on_failure";
 impl Plan {
     pub fn outline(&self) -> Vec<StepOutline> {
         let mut steps = Vec::new();
-        outline_block(&self.steps, &StepOutline::default(), false, &mut steps);
+        outline_block(&self.steps, &StepOutline::default(), false, &mut Outputs::of(self), &mut steps);
         steps
     }
 }
 
-fn outline_block(block: &Block, outer: &StepOutline, is_kept: bool, steps: &mut Vec<StepOutline>) {
+fn outline_block(
+    block: &Block,
+    outer: &StepOutline,
+    is_kept: bool,
+    outputs: &mut Outputs,
+    steps: &mut Vec<StepOutline>,
+) {
     for node in &block.nodes {
         let is_kept = is_kept || node.traits.feeds_approval || node.traits.feeds_cursor;
         let mut step = below(outer, &node.key, &node.label);
         step.kind = node.kind_name().into();
         step.is_effect = node.is_effect && node.role() != Role::Pause;
-        add_features(&mut step, &node.written);
+        let around = outputs.around(node, step.surroundings.take().unwrap_or_default());
+        step.surroundings = Some(around.clone());
+        let addresses = add_texts(&mut step, "", &node.written);
 
-        let called = if let Body::Flow(subflow) = &node.body { Some(&subflow.plan.steps) } else { None };
-        node.inner().iter().chain(called).for_each(|inner| outline_block(inner, &step, is_kept, steps));
-        for (key, handler) in [(FALLBACK, &node.fallback), (ON_FAILURE, &node.on_failure)] {
-            let mut place = StepOutline { features: outer.features.clone(), ..below(&step, key, &key[1..]) };
-            place.add_feature(key);
-            handler.iter().for_each(|handler| outline_block(handler, &place, false, steps));
+        node.inner().iter().for_each(|inner| outline_block(inner, &step, is_kept, outputs, steps));
+        if let Body::Flow(subflow) = &node.body {
+            outline_block(&subflow.plan.steps, &step, is_kept, &mut Outputs::of(&subflow.plan), steps);
         }
+        for (key, handler) in [(FALLBACK, &node.fallback), (ON_FAILURE, &node.on_failure)] {
+            let Some(handler) = handler else { continue };
+            let mut place = below(&step, key, &key[1..]);
+            place.add_text("", key);
+            outline_block(handler, &place, false, outputs, steps);
+        }
+        outputs.add(node, around);
         if has_rows(node, is_kept) {
-            steps.push(step);
+            steps.push(StepOutline { description: describe(node, &addresses), ..step });
         }
     }
 }
@@ -51,19 +64,23 @@ fn has_rows(node: &Node, is_kept: bool) -> bool {
 
 fn below(outer: &StepOutline, key: &str, label: &str) -> StepOutline {
     let join = |outer: &str, inner: &str| if outer.is_empty() { inner.to_owned() } else { format!("{outer}/{inner}") };
-    StepOutline {
-        path: join(&outer.path, key),
-        label: join(&outer.label, label),
-        features: outer.features.clone(),
-        ..StepOutline::default()
+    StepOutline { path: join(&outer.path, key), label: join(&outer.label, label), ..outer.clone() }
+}
+
+/// Gives the addresses among the texts.
+fn add_texts<'w>(step: &mut StepOutline, option: &str, written: &'w Json) -> Vec<&'w str> {
+    match written {
+        Json::Object(fields) => fields.iter().flat_map(|(name, field)| add_texts(step, name, field)).collect(),
+        Json::Array(values) => values.iter().flat_map(|value| add_texts(step, option, value)).collect(),
+        Json::String(text) => step.add_text(option, text),
+        other => {
+            step.add_text(option, &other.to_string());
+            Vec::new()
+        }
     }
 }
 
-fn add_features(step: &mut StepOutline, written: &Json) {
-    match written {
-        Json::Object(fields) => fields.values().for_each(|field| add_features(step, field)),
-        Json::Array(values) => values.iter().for_each(|value| add_features(step, value)),
-        Json::String(text) => text.split_whitespace().for_each(|word| step.add_feature(word)),
-        other => step.add_feature(&other.to_string()),
-    }
+fn describe(node: &Node, addresses: &[&str]) -> String {
+    let place = format!("the `{}` on line {}", node.kind_name(), node.source.place(&node.span).line);
+    if addresses.is_empty() { place } else { format!("{place} ({})", addresses.join(", ")) }
 }

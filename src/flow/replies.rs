@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Code, Expr, Plan};
+use crate::store::OpenStep;
 use crate::template::Reference;
 
 /// No step's output can be found under these names.
@@ -30,6 +31,10 @@ impl Plan {
             if outer.is_empty() { all.len() == 1 } else { !all.iter().any(holds) }
         });
         fields
+    }
+
+    pub fn note_needed_outputs(&self, open: &mut [OpenStep]) {
+        open.iter_mut().for_each(|step| step.needs_output = !self.fields_read_of(&step.path).is_empty());
     }
 
     fn codes(&self) -> Vec<&Code> {

@@ -37,7 +37,7 @@ pub struct Unfinished {
 /// The item that stands for what a run does with the `memory` that it has read.
 pub struct Cursor {
     pub id: ItemId,
-    /// Another run has taken its work over.
+    /// Another run has taken its work over, or a person has dropped it.
     pub is_overtaken: bool,
     pub rows: Vec<StepRecord>,
 }
@@ -139,8 +139,8 @@ impl Store {
 }
 
 fn take_cursor(db: &Connection, id: ItemId, run: RunSeq) -> Attempted<Cursor> {
-    let sql = "UPDATE items SET state = 'reserved', run = ?2 WHERE id = ?1 AND (state = 'unfinished' OR (state = 'reserved' AND run = ?2))";
-    let is_overtaken = execute(db, sql, [id, run])? == 0;
+    let sql = "UPDATE items SET state = 'reserved', run = ?2 WHERE id = ?1 AND (state = 'unfinished' OR (state = 'reserved' AND run = ?2)) RETURNING is_dropped";
+    let is_overtaken = value(db, sql, [id, run])?.unwrap_or(true);
     Ok(Cursor { id, is_overtaken, rows: ledger::reopen(db, &[id])? })
 }
 
@@ -150,6 +150,7 @@ pub(super) fn cursor_memory(flow: &str) -> MemoryName {
         step: String::new(),
         kind: "remember",
         scope: Key::of(""),
+        written_scope: None,
         label: String::new(),
     }
 }

@@ -1,4 +1,4 @@
-//! What becomes of the items that a run holds when it ends. Nothing else makes an item seen or parks it.
+//! What becomes of the items that a run holds when it ends. Only this and `state drop` end an item.
 
 use std::collections::{HashMap, HashSet};
 

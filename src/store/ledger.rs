@@ -166,7 +166,7 @@ pub(super) fn rows_of_subject(db: &Connection, subject: i64, items: &Items) -> A
     rows(db, &format!("SELECT {COLUMNS} FROM ledger WHERE subject = ?"), [subject], |row| record_from(row, items))
 }
 
-fn rows_of(db: &Connection, items: &[ItemId]) -> Attempted<Vec<StepRecord>> {
+pub(super) fn rows_of(db: &Connection, items: &[ItemId]) -> Attempted<Vec<StepRecord>> {
     let mut records = Vec::new();
     for (subject, members) in subjects_of(db, items)? {
         records.extend(rows_of_subject(db, subject, &members)?);

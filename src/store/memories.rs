@@ -1,5 +1,6 @@
 //! Whose memory is whose, and the `state` commands that show and change it.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -7,7 +8,8 @@ use rusqlite::params;
 use serde::Serialize;
 
 use super::{
-    Attempted, Connection, Durability, Key, Row, StepOutline, Store, execute, insert, ledger, outline, row, rows, value,
+    Attempted, Connection, Durability, Key, Row, StepOutline, Store, Wait, execute, insert, ledger, outline, row, rows,
+    scopes, value, waiting,
 };
 use crate::clock::instant;
 use crate::failure::{Failure, Result};
@@ -20,6 +22,8 @@ pub struct MemoryName {
     pub step: String,
     pub kind: &'static str,
     pub scope: Key,
+    /// The `scope` option as it is written, if the step can have one.
+    pub written_scope: Option<Key>,
     /// The scope for people to read.
     pub label: String,
 }
@@ -64,6 +68,9 @@ pub struct OpenItem {
     pub state: String,
     pub run: Option<String>,
     pub since: Option<Timestamp>,
+    /// For an item that is unfinished or parked.
+    #[serde(flatten)]
+    pub wait: Option<Wait>,
 }
 
 /// The ids of the memories in a selection, whose first three parameters are its flow, step and scope.
@@ -78,11 +85,11 @@ impl Store {
         );
         let unsettled = if with_settled { "" } else { "AND state <> 'seen'" };
         let items = format!(
-            "SELECT label, state, (SELECT id FROM runs WHERE seq = run), coalesce(failing_since, listed_at) \
+            "SELECT label, state, (SELECT id FROM runs WHERE seq = run), coalesce(failing_since, listed_at), id \
              FROM items WHERE memory = ?1 {unsettled} \
-             UNION ALL SELECT label, iif(done, 'done', 'in_doubt'), (SELECT id FROM runs WHERE seq = run), at \
+             UNION ALL SELECT label, iif(done, 'done', 'in_doubt'), (SELECT id FROM runs WHERE seq = run), at, 0 \
              FROM once WHERE memory = ?1 AND (NOT done OR (?2 AND part = '')) \
-             UNION ALL SELECT name, 'kept', (SELECT id FROM runs WHERE seq = run), NULL FROM kept WHERE memory = ?1 AND ?2"
+             UNION ALL SELECT name, 'kept', (SELECT id FROM runs WHERE seq = run), NULL, 0 FROM kept WHERE memory = ?1 AND ?2"
         );
         self.read(|db| {
             let summary = |row: &Row<'_>| {
@@ -96,16 +103,21 @@ impl Store {
                 };
                 Ok((row.get::<_, i64>(0)?, summary))
             };
-            let item = |row: &Row<'_>| {
+            let item = |row: &Row<'_>, waits: &HashMap<i64, Wait>| {
                 Ok(OpenItem {
                     key: row.get(0)?,
                     state: row.get(1)?,
                     run: row.get(2)?,
                     since: row.get::<_, Option<i64>>(3)?.map(instant),
+                    wait: waits.get(&row.get::<_, i64>(4)?).cloned(),
                 })
             };
             let with_items = |(id, summary)| {
-                Ok(MemorySummary { items: rows(db, &items, params![id, with_settled], item)?, ..summary })
+                let waits = waiting::waits(db, id)?;
+                Ok(MemorySummary {
+                    items: rows(db, &items, params![id, with_settled], |row| item(row, &waits))?,
+                    ..summary
+                })
             };
             rows(db, &summaries, params![of.flow, of.step, of.scope.as_deref().map(Key::of)], summary)?
                 .into_iter()
@@ -183,7 +195,8 @@ impl Store {
     }
 
     /// Gives the memory of a flow, or of one step, to another name. A flow's runs go with it.
-    pub async fn move_memory(&self, from: Selection, to: Selection) -> Result<()> {
+    /// False if the step has no memory, and only its rows in the ledger have moved.
+    pub async fn move_memory(&self, from: Selection, to: Selection) -> Result<bool> {
         self.write(Durability::Synced, move |db| {
             let has_rows = match (&from.flow, &from.step, &to.step) {
                 (Some(flow), Some(old), Some(new)) if from.flow == to.flow => outline::relabel(db, flow, old, new)?,
@@ -200,7 +213,7 @@ impl Store {
                 let help = format!("drop it first with `openclaw state forget {}`", shell_quote(&name));
                 return Err(Failure::usage(format!("`{name}` already has memory")).help(help).into());
             }
-            execute(db, "UPDATE memories SET flow = ?3, step = coalesce(?4, step) WHERE flow = ?1 AND (?2 IS NULL OR step = ?2)", values)?;
+            let moved = execute(db, "UPDATE memories SET flow = ?3, step = coalesce(?4, step) WHERE flow = ?1 AND (?2 IS NULL OR step = ?2)", values)?;
             if from.step.is_none() {
                 execute(db, "UPDATE runs SET flow = ?2 WHERE flow = ?1", [&from.flow, &to.flow])?;
                 execute(db, "UPDATE items SET flow = ?2 WHERE flow = ?1 AND state <> 'seen'", [&from.flow, &to.flow])?;
@@ -212,7 +225,7 @@ impl Store {
                     execute(db, &sql, [&from.flow, &to.flow])?;
                 }
             }
-            Ok(())
+            Ok(moved > 0)
         })
         .await
     }
@@ -245,16 +258,23 @@ pub(super) fn find(db: &Connection, name: &MemoryName, may_create: bool) -> Atte
 }
 
 fn id_of(db: &Connection, name: &MemoryName) -> Attempted<Option<i64>> {
-    let sql = "SELECT id FROM memories WHERE flow = ? AND step = ? AND kind = ? AND scope = ?";
-    value(db, sql, params![name.flow, name.step, name.kind, name.scope])
+    let sql = "SELECT id, written_scope FROM memories WHERE flow = ? AND step = ? AND kind = ? AND scope = ?";
+    let memory = |row: &Row<'_>| Ok((row.get::<_, i64>(0)?, row.get::<_, Option<Key>>(1)?));
+    match row(db, sql, params![name.flow, name.step, name.kind, name.scope], memory)? {
+        Some((id, written)) if written == name.written_scope => Ok(Some(id)),
+        Some((id, _)) => scopes::note_written(db, id, name).map(|()| Some(id)),
+        None if scopes::take_moved(db, name)? => id_of(db, name),
+        None => Ok(None),
+    }
 }
 
 pub(super) fn find_or_create(db: &Connection, name: &MemoryName) -> Attempted<(i64, bool)> {
     if let Some(id) = id_of(db, name)? {
         return Ok((id, false));
     }
-    let sql = "INSERT INTO memories (flow, step, kind, scope, label) VALUES (?, ?, ?, ?, ?)";
-    Ok((insert(db, sql, params![name.flow, name.step, name.kind, name.scope, name.label])?, true))
+    scopes::check_new(db, name)?;
+    let sql = "INSERT INTO memories (flow, step, kind, scope, written_scope, label) VALUES (?, ?, ?, ?, ?, ?)";
+    Ok((insert(db, sql, params![name.flow, name.step, name.kind, name.scope, name.written_scope, name.label])?, true))
 }
 
 /// Refuses a flow that would silently start from an empty memory, use another file's, or not know what its steps have sent.

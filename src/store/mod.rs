@@ -7,6 +7,7 @@ pub mod cache;
 mod compression;
 mod connection;
 mod decisions;
+mod dropping;
 mod fate;
 mod items;
 mod ledger;
@@ -20,6 +21,7 @@ mod postgres;
 mod prune;
 mod records;
 mod runs;
+mod scopes;
 mod scratch;
 mod slots;
 mod sql;
@@ -27,6 +29,7 @@ mod step_record;
 mod steps;
 mod upgrade;
 mod values;
+mod waiting;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -46,7 +49,7 @@ pub use items::{Handout, Holder, Offer, Offered, Reserved, SealedOrigin, Wanted}
 pub use liveness::RunLock;
 pub use memories::{FlowIdentity, MemoryName, MemorySummary, OpenItem, Selection};
 pub use once::Claim;
-pub use outline::StepOutline;
+pub use outline::{Loop, StepOutline, Surroundings};
 #[cfg(feature = "temporal")]
 pub use postgres::{Permit, Write};
 pub use prune::Retention;
@@ -56,6 +59,7 @@ pub use slots::{DueSlots, FURTHEST_AHEAD, MOST_QUEUED_SLOTS, PassedSlots};
 pub use step_record::{LedgerRow, OncePart, StepRecord, Trace};
 pub use steps::{LogLine, OpenStep, StepView};
 pub use values::Comparison;
+pub use waiting::Wait;
 pub use writer::Durability;
 
 use sql::{Connection, Row, each_row, execute, insert, row, rows, value};

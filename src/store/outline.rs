@@ -1,30 +1,66 @@
 //! Recognising a flow's steps after an edit, so that the ledger's rows still belong to them.
 
+mod matching;
+mod refusals;
+
 use std::collections::{BTreeSet, HashMap};
 
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::ledger::{self, DELIVERED};
+use self::matching::Matching;
 use super::records::AsJson;
-use super::{Attempted, Connection, ItemId, execute, rows, value};
-use crate::failure::Failure;
-use crate::platform::shell_quote;
+use super::{Attempted, Connection, ItemId, Row, execute, ledger, rows, value};
 
 /// An address says more about which step this is than any other word does.
-const WEIGHT_OF_AN_ADDRESS: u8 = 8;
+const WEIGHT_OF_AN_ADDRESS: u64 = 8;
+/// The options that say where something goes. So does a URL, wherever it stands.
+const ADDRESS_OPTIONS: [&str; 4] = ["url", "http", "to", "channel"];
+/// In `state move`, tells an old step from the one that has its label now.
+const FORMER: &str = "was:";
 
-/// A step that may have rows in the ledger.
+/// A step that may have rows in the ledger. What is written in the steps around it counts as its own.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct StepOutline {
     /// Its key, after those of the steps around it.
     pub path: String,
     /// The same, as people know it.
     pub label: String,
+    /// Its line and its addresses, for a person who has to choose. An address may be a secret, so this is not stored.
+    pub description: String,
     pub kind: String,
     pub is_effect: bool,
-    /// Hashes of the words that are written in it, and in the steps around it.
+    /// A hash of all that is written in it, and one of all but its addresses.
+    pub text: u64,
+    pub wording: u64,
+    pub addresses: BTreeSet<u32>,
+    /// Hashes of its words.
     pub features: BTreeSet<u32>,
+    /// None for a step that is only known from a store of format 1.
+    pub surroundings: Option<Surroundings>,
+}
+
+/// What decides the subjects and parts of a step's rows.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Surroundings {
+    /// The ids of the `dedupe` and `diff` steps that feed it.
+    pub sources: BTreeSet<String>,
+    /// Outermost first, and without those over items, which leave no mark on a row.
+    pub loops: Vec<Loop>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Loop {
+    /// Over a list in the file: the keys of its plain elements, and hashes of those with templates.
+    Listed {
+        plain: BTreeSet<String>,
+        templated: BTreeSet<String>,
+    },
+    /// Over an expression with this hash.
+    Computed(String),
+    Repeat,
 }
 
 /// A step as the store last saw it.
@@ -35,132 +71,124 @@ pub(super) struct Known {
     pub step: StepOutline,
     /// The label of the step that `state move` has said it is now.
     pub becomes: Option<String>,
+    /// It has left the file. It may come back, so it is remembered if an unfinished item has been through it.
+    #[serde(default)]
+    pub is_gone: bool,
+}
+
+/// What one step has sent for items that are not finished.
+#[derive(Default)]
+pub(super) struct Sent {
+    pub items: BTreeSet<ItemId>,
+    /// The ids of the steps that handed them out.
+    sources: BTreeSet<String>,
+    parts: BTreeSet<String>,
+    /// One of the sendings, for people to read.
+    example: String,
 }
 
 impl StepOutline {
-    pub fn add_feature(&mut self, word: &str) {
-        let weight = if word.contains("://") { WEIGHT_OF_AN_ADDRESS } else { 1 };
-        self.features
-            .extend((0..weight).map(|seed| xxhash_rust::xxh3::xxh3_64_with_seed(word.as_bytes(), seed.into()) as u32));
+    /// Takes in a `value` that is written under `option`, and gives the addresses in it.
+    pub fn add_text<'v>(&mut self, option: &str, value: &'v str) -> Vec<&'v str> {
+        let hash = |text: &str, seed: u64| xxh3_64_with_seed(text.as_bytes(), seed);
+        let (addresses, words): (Vec<&str>, Vec<&str>) = match ADDRESS_OPTIONS.contains(&option) {
+            true => (vec![value], Vec::new()),
+            false => value.split_whitespace().partition(|word| word.contains("://")),
+        };
+        // Sums do not change when an option moves between a step and the block around it.
+        self.text = self.text.wrapping_add(hash(value, hash(option, 0)));
+        self.wording = self.wording.wrapping_add(hash(&words.join(" "), hash(option, 0)));
+        self.features.extend(words.iter().map(|word| hash(word, 0) as u32));
+        for address in &addresses {
+            self.addresses.insert(hash(address, 0) as u32);
+            self.features.extend((0..WEIGHT_OF_AN_ADDRESS).map(|seed| hash(address, seed) as u32));
+            self.features.extend(address.split(['/', '?', '&']).map(|piece| hash(piece, 0) as u32));
+        }
+        addresses
     }
 
-    /// Its id, or else a hash of its content.
-    fn own_key(&self) -> Option<&str> {
-        self.path.rsplit('/').next()
-    }
-
-    /// From 0 to 1, if the two could be one step.
-    fn likeness(&self, other: &Self) -> Option<f64> {
-        let shared = self.features.intersection(&other.features).count();
-        let all = self.features.len() + other.features.len() - shared;
-        (self.kind == other.kind && self.is_effect == other.is_effect).then(|| shared as f64 / all.max(1) as f64)
+    fn to_store(&self) -> Self {
+        Self { description: String::new(), ..self.clone() }
     }
 }
 
-/// How alike an old and a new step are, by ever weaker evidence.
-const TESTS: [fn(&Known, &StepOutline) -> Option<f64>; 4] = [
-    |old, new| (old.becomes.as_ref() == Some(&new.label)).then_some(1.0),
-    |old, new| (old.step.path == new.path).then_some(1.0),
-    |old, new| old.step.likeness(new).filter(|_| old.step.own_key() == new.own_key()),
-    |old, new| old.step.likeness(new),
-];
+impl Known {
+    pub fn new(name: String, step: StepOutline) -> Self {
+        Self { name, step, becomes: None, is_gone: false }
+    }
+}
 
 /// Matches the flow's steps with those that it had. Gives the names that differ from the steps' paths.
 pub(super) fn reconcile(db: &Connection, flow: &str, steps: &[StepOutline]) -> Attempted<HashMap<String, String>> {
-    let before = load(db, flow)?;
-    let mut names: Vec<Option<String>> = vec![None; steps.len()];
-    let mut gone = before.clone();
-    if before.len() >= steps.len()
-        && before.iter().zip(steps).all(|(old, new)| old.step == *new && old.becomes.is_none())
-    {
-        names = gone.drain(..steps.len()).map(|old| Some(old.name)).collect();
+    let mut known = load(db, flow)?;
+    let present = known.iter().filter(|old| !old.is_gone).map(|old| old.step.clone());
+    let is_edited = !present.eq(steps.iter().map(StepOutline::to_store));
+    if is_edited || known.iter().any(|old| old.becomes.is_some()) {
+        known = after_edit(flow, &known, steps, &sent_by_steps(db, flow)?)?;
+        save(db, flow, &known)?;
     }
-    for test in TESTS {
-        while let Some((old, new)) = best_pair(&gone, steps, &names, test) {
-            names[new] = Some(gone.remove(old).name);
-        }
-    }
-    let added: Vec<&StepOutline> = steps
-        .iter()
-        .zip(&names)
-        .filter(|(step, name)| name.is_none() && step.is_effect)
-        .map(|(step, _)| step)
-        .collect();
-    // A step that has gone may come back, so it is remembered while an unfinished item has been through it.
-    let mut dormant = Vec::new();
-    for old in gone {
-        if has_sent_unfinished(db, flow, &old.name)? {
-            dormant.push(old);
-        }
-    }
-    if let Some(old) = dormant.first().filter(|_| !added.is_empty()) {
-        return Err(unmatched(flow, old, &added).into());
-    }
+    let renamed = known.into_iter().filter(|known| !known.is_gone && known.name != known.step.path);
+    Ok(renamed.map(|known| (known.step.path, known.name)).collect())
+}
+
+fn after_edit(
+    flow: &str,
+    before: &[Known],
+    steps: &[StepOutline],
+    sent: &HashMap<String, Sent>,
+) -> Attempted<Vec<Known>> {
+    let mut matching = Matching::of_the_sure(before, steps);
+    refusals::check(flow, &matching, sent)?;
+    // A wrong guess repeats nothing where nothing has been sent.
+    matching.guess(|old| !sent.contains_key(&old.name));
 
     let mut after: Vec<Known> = Vec::with_capacity(steps.len());
-    for (step, name) in steps.iter().zip(names) {
+    for (step, old) in matching.new_steps() {
         let is_free = |name: &String| before.iter().all(|old| old.name != *name);
-        let name = name.or_else(|| (0..).map(|marks| step.path.clone() + &"'".repeat(marks)).find(is_free));
-        after.push(Known { name: name.unwrap_or_default(), step: step.clone(), becomes: None });
+        let unused = || (0..).map(|marks| step.path.clone() + &"'".repeat(marks)).find(is_free);
+        after.push(Known::new(old.map(|old| old.name.clone()).or_else(unused).unwrap_or_default(), step.to_store()));
     }
-    let renamed = after
-        .iter()
-        .filter(|known| known.name != known.step.path)
-        .map(|known| (known.step.path.clone(), known.name.clone()))
-        .collect();
-    after.extend(dormant);
-    if after != before {
-        save(db, flow, &after)?;
+    for (old, _) in matching.old_steps().filter(|(old, new)| new.is_none() && sent.contains_key(&old.name)) {
+        let mut gone = Known { is_gone: true, becomes: None, ..old.clone() };
+        // Commands name a step by its label.
+        while after.iter().any(|other| other.step.label == gone.step.label) {
+            gone.step.label += "-gone";
+        }
+        after.push(gone);
     }
-    Ok(renamed)
+    Ok(after)
 }
 
-/// An old and an unnamed new step, each of which is more like the other than like any third.
-fn best_pair(
-    old: &[Known],
-    new: &[StepOutline],
-    names: &[Option<String>],
-    test: fn(&Known, &StepOutline) -> Option<f64>,
-) -> Option<(usize, usize)> {
-    fn clear_best(scores: impl Iterator<Item = (usize, Option<f64>)>) -> Option<usize> {
-        let mut scores: Vec<(usize, f64)> = scores.filter_map(|(index, score)| Some((index, score?))).collect();
-        scores.sort_by(|one, other| other.1.total_cmp(&one.1));
-        scores.first().filter(|best| scores.get(1).is_none_or(|next| next.1 < best.1)).map(|best| best.0)
+/// By the ledger's name for each step.
+fn sent_by_steps(db: &Connection, flow: &str) -> Attempted<HashMap<String, Sent>> {
+    let sql = "SELECT items.id, memories.step FROM items JOIN memories ON memories.id = memory \
+               WHERE items.flow = ? AND state <> 'seen' AND NOT is_dropped ORDER BY items.id";
+    let item = |row: &Row<'_>| Ok((row.get::<_, ItemId>(0)?, row.get::<_, String>(1)?));
+    let (items, sources): (Vec<_>, Vec<_>) = rows(db, sql, [flow], item)?.into_iter().unzip();
+    let mut by_step: HashMap<String, Sent> = HashMap::new();
+    for record in ledger::rows_of(db, &items)?.into_iter().filter(|record| record.has_delivered()) {
+        let Some(row) = record.ledger else { continue };
+        let sent = by_step.entry(row.step).or_default();
+        for position in row.items.iter().filter_map(|item| items.binary_search(item).ok()) {
+            sent.items.insert(items[position]);
+            sent.sources.insert(sources[position].clone());
+        }
+        sent.parts.insert(row.part);
+        sent.example = record.what;
     }
-    old.iter().enumerate().find_map(|(index, known)| {
-        let best = clear_best(
-            new.iter().enumerate().filter(|(at, _)| names[*at].is_none()).map(|(at, step)| (at, test(known, step))),
-        )?;
-        (clear_best(old.iter().enumerate().map(|(at, other)| (at, test(other, &new[best]))))? == index)
-            .then_some((index, best))
-    })
+    Ok(by_step)
 }
 
-fn has_sent_unfinished(db: &Connection, flow: &str, name: &str) -> Attempted<bool> {
-    let items: Vec<ItemId> =
-        rows(db, "SELECT id FROM items WHERE flow = ? AND state <> 'seen' ORDER BY id", [flow], |row| row.get(0))?;
-    let condition = format!("{DELIVERED} AND step = '{}'", name.replace('\'', "''"));
-    Ok(!ledger::having(db, &items, &condition)?.is_empty())
-}
-
-fn unmatched(flow: &str, old: &Known, added: &[&StepOutline]) -> Failure {
-    let name = |label: &str| shell_quote(&format!("{flow}/{label}"));
-    let message = format!(
-        "the step `{}` has sent items that are not finished, and it is not clear which step it is now",
-        old.step.label
-    );
-    let moves: Vec<String> =
-        added.iter().map(|new| format!("openclaw state move {} {}", name(&old.step.label), name(&new.label))).collect();
-    Failure::usage(message).help(format!(
-        "say which step takes its place, and so skips those items:\n{}\nor put it back until they are finished, which `openclaw state list` shows",
-        moves.join("\n")
-    ))
+/// What the step with this label has sent. None if the flow had no such step when it last ran.
+pub(super) fn sent_by(db: &Connection, flow: &str, label: &str) -> Attempted<Option<Sent>> {
+    let Some(known) = load(db, flow)?.into_iter().find(|known| known.step.label == label) else { return Ok(None) };
+    Ok(Some(sent_by_steps(db, flow)?.remove(&known.name).unwrap_or_default()))
 }
 
 /// Notes that the step which was labelled `old` is now `new`. False if there was no such step.
 pub(super) fn relabel(db: &Connection, flow: &str, old: &str, new: &str) -> Attempted<bool> {
-    let mut known = load(db, flow)?;
-    let Some(step) = known.iter_mut().rfind(|known| known.step.label == old) else { return Ok(false) };
+    let (mut known, old) = (load(db, flow)?, old.strip_prefix(FORMER).unwrap_or(old));
+    let Some(step) = known.iter_mut().find(|known| known.step.label == old) else { return Ok(false) };
     step.becomes = Some(new.to_owned());
     save(db, flow, &known).map(|()| true)
 }

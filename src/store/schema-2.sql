@@ -75,10 +75,14 @@ ALTER TABLE items ADD is_begun BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE items ADD previous TEXT;
 -- The position, in `memories.key_fields`, of the field that its key was made from.
 ALTER TABLE items ADD key_field INTEGER NOT NULL DEFAULT 0;
+-- `state drop` has said that nothing more is to be sent for this cursor.
+ALTER TABLE items ADD is_dropped BOOLEAN NOT NULL DEFAULT FALSE;
 CREATE INDEX items_of_flow ON items (flow) WHERE state <> 'seen';
 
 -- Each `key` that the step has had, oldest first.
 ALTER TABLE memories ADD key_fields TEXT;
+-- A hash of `scope` as it is written in the file, if that is known.
+ALTER TABLE memories ADD written_scope BLOB;
 -- `state rekey` has said that all which the source lists next is old.
 ALTER TABLE memories ADD starts_over BOOLEAN NOT NULL DEFAULT FALSE;
 

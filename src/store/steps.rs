@@ -77,6 +77,9 @@ pub struct OpenStep {
     pub attempt: String,
     /// The element of the loop around it, by name.
     pub item: Option<Arc<str>>,
+    /// A later step reads its output, which a person who says that it is done has to give.
+    #[serde(default)]
+    pub needs_output: bool,
 }
 
 impl OpenStep {
@@ -90,6 +93,7 @@ impl OpenStep {
             since: instant(record.sent_at.or(record.asked_at).unwrap_or_default()),
             attempt: record.attempt_id(),
             item: record.trace.element,
+            needs_output: false,
         }
     }
 }

@@ -77,10 +77,10 @@ pub async fn resolve(driver: &Driver, args: ResolveArgs) -> Result<Exit> {
     for step in decided {
         output::say(format_args!("`{step}` is resolved as {}", if args.done { "done" } else { "not done" }));
     }
-    summary::open_steps(&run.id, &open).into_iter().for_each(output::say);
     if open.is_empty() && run.status != RunStatus::Cancelled {
         output::say(pasteable(format!("to go on: openclaw runs resume {}", run.id)));
     }
+    summary::open_steps_of(&run, open).into_iter().for_each(output::say);
     Ok(Exit::Succeeded)
 }
 

@@ -163,7 +163,7 @@ pub fn show(engine: &Engine, args: &ShowArgs) -> Result<Exit> {
     }
     section("outputs", &outputs);
     run.error.iter().for_each(|error| output::say(format_args!("\n{}", error.render(false))));
-    summary::open_steps(&run.id, &open).into_iter().for_each(output::say);
+    summary::open_steps_of(&run, open).into_iter().for_each(output::say);
     Ok(Exit::Succeeded)
 }
 

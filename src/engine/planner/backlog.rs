@@ -330,8 +330,10 @@ impl<'p> Passes<'p> {
         let Found::StuckCursors(stuck) = self.port.consult(Question::StuckCursors).await? else { mismatched() };
         stuck.iter().find(|(cursor, _)| !self.verdict.finished.contains(cursor)).map_or(Ok(()), |(_, run)| {
             let message = "an earlier run did effects and stopped before `remember`, so nothing new is begun until they are finished";
-            self.port.log("", message.into());
-            Err(Failure::lasting(message).help(format!("see why: openclaw runs show {run}")))
+            let drop = format!("openclaw state drop {} --key cursor", crate::platform::shell_quote(&self.plan().name));
+            let way_out = format!("to go on without what it still lacks: {drop}");
+            self.port.log("", crate::invocation::pasteable(format!("{message}; {way_out}")));
+            Err(Failure::lasting(message).help(format!("see why: openclaw runs show {run}\n{way_out}")))
         })
     }
 

@@ -11,7 +11,7 @@ use crate::engine::driver::drive;
 use crate::engine::execution::Execution;
 use crate::engine::planner::{Conclusion, Past, Planner};
 use crate::engine::{Progress, StopLevel};
-use crate::failure::Failure;
+use crate::failure::{Failure, Fault};
 use crate::store::{Closed, Ending, OpenStep, RunStatus, StepStatus};
 
 const CANCEL_POLL: Duration = Duration::from_millis(200);
@@ -34,6 +34,9 @@ pub struct Summary {
     pub parked: Vec<String>,
     /// The steps that need a person.
     pub open: Vec<OpenStep>,
+    /// The run and the path of each effect that is done with no output, if that may be why this run has failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lacking_outputs: Vec<(String, String)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -116,10 +119,12 @@ impl Started {
             store.end(self.run.seq, ending, execution.store_check()),
             store.prune(Some(self.run.flow.clone()), self.engine.retention, now)
         );
-        let closed = closed.unwrap_or_else(|failure| {
+        let mut closed = closed.unwrap_or_else(|failure| {
             error = Some(failure);
             Closed { status: RunStatus::Failed, unfinished: 0, parked: Vec::new(), open: Vec::new() }
         });
+        self.flow.plan.note_needed_outputs(&mut closed.open);
+        let lacking_outputs = self.lacking_outputs(error.as_ref());
         let statuses = statuses.into_iter().chain(std::iter::repeat(StepStatus::NotRun));
         Summary {
             run: self.run.id.clone(),
@@ -140,6 +145,17 @@ impl Started {
             unfinished: closed.unfinished + left_alone,
             parked: closed.parked,
             open: closed.open,
+            lacking_outputs,
         }
+    }
+
+    /// A template that reads a field of a null output fails as a mistake in the flow does.
+    fn lacking_outputs(&self, error: Option<&Failure>) -> Vec<(String, String)> {
+        if error.is_none_or(|error| error.fault != Fault::Usage) {
+            return Vec::new();
+        }
+        let mut lacking = self.engine.store.replies_lacking(&self.run).unwrap_or_default();
+        lacking.retain(|(_, path)| !self.flow.plan.fields_read_of(path).is_empty());
+        lacking
     }
 }

@@ -20,8 +20,10 @@ struct Table {
 }
 
 const FLOWS: Table = Table::plain("flows", "name, file, content, last_success_at");
-const MEMORIES: Table =
-    Table::plain("memories", "flow, step, kind, scope, label, give_up, swept_at, key_fields, starts_over");
+const MEMORIES: Table = Table::plain(
+    "memories",
+    "flow, step, kind, scope, label, give_up, swept_at, key_fields, written_scope, starts_over",
+);
 /// A feed's identities belong to its address, and not to one flow.
 const FEEDS: Table = Table { is_last_sealed: true, ..Table::plain("feeds", "address, entries") };
 /// The tables with a column `memory`. A parked item is not handed out again, so it goes along as seen.

@@ -50,7 +50,7 @@ impl LedgerRows<'_> {
                 ledger::follow(self.db, self.run.seq, &row, record, &record.output)?;
             }
             if (is_needed || may_be_needed) && known.iter().all(|known| known.name != address.step) {
-                known.push(Known { name: address.step.clone(), step: outline_of(record, address.step), becomes: None });
+                known.push(Known::new(address.step.clone(), outline_of(record, address.step)));
             }
         }
         outline::save(self.db, &self.run.flow, &known)
@@ -128,7 +128,7 @@ fn outline_of(record: &StepRecord, path: String) -> StepOutline {
         label: labels.collect::<Vec<_>>().join("/"),
         kind: record.kind.trim_end_matches("_part").to_owned(),
         is_effect: record.effect != Effect::None || record.key.contains("/:"),
-        features: Default::default(),
         path,
+        ..StepOutline::default()
     }
 }

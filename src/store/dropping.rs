@@ -1,0 +1,73 @@
+//! `state drop`: a person ends items that are not finished, and nothing more is sent for them.
+
+use rusqlite::params;
+
+use super::{
+    Attempted, Connection, Durability, ItemId, Key, Row, Selection, Store, execute, ledger, outline, rows, value,
+};
+use crate::failure::{Failure, Result};
+
+struct Chosen {
+    id: ItemId,
+    kind: String,
+    /// The run that is at work on it, or that waits for a person's answer about it.
+    holder: Option<String>,
+}
+
+impl Store {
+    /// With `sent_by`, only the items that the step with this label has sent. Gives their number.
+    pub async fn drop_items(&self, of: Selection, sent_by: Option<String>) -> Result<usize> {
+        self.write(Durability::Synced, move |db| {
+            let mut items = chosen(db, &of)?;
+            if let Some(label) = sent_by {
+                let flow = of.flow.as_deref().unwrap_or_default();
+                let sent = outline::sent_by(db, flow, &label)?
+                    .ok_or_else(|| Failure::usage(format!("no step `{label}` of `{flow}` has sent anything")))?;
+                items.retain(|item| sent.items.contains(&item.id));
+            }
+            if items.is_empty() {
+                return Err(Failure::usage("no such item is unfinished or parked")
+                    .help("see `openclaw state list`")
+                    .into());
+            } else if let Some(run) = items.iter().find_map(|item| item.holder.as_ref()) {
+                let help = format!("let it finish, or `openclaw runs cancel {run}`");
+                return Err(Failure::usage(format!("run {run} still holds some of these items")).help(help).into());
+            }
+            items.iter().try_for_each(|item| end(db, item))?;
+            ledger::drop_passing(db)?;
+            Ok(items.len())
+        })
+        .await
+    }
+}
+
+/// The items of a subflow go by its name and by its caller's. What `remember` has proposed has no flow, and is no item here.
+fn chosen(db: &Connection, of: &Selection) -> Attempted<Vec<Chosen>> {
+    let sql = "SELECT items.id, kind, (SELECT runs.id FROM runs WHERE seq = items.run AND state = 'reserved' \
+               AND status IN ('running', 'waiting', 'in_doubt')) FROM items JOIN memories ON memories.id = memory \
+               WHERE state <> 'seen' AND items.flow IS NOT NULL AND (items.flow = ?1 OR memories.flow = ?1) \
+               AND (?2 IS NULL OR memories.step = ?2) AND (?3 IS NULL OR scope = ?3) AND (?4 IS NULL OR key = ?4 OR items.label = ?5)";
+    let values = params![of.flow, of.step, of.scope.as_deref().map(Key::of), of.key.as_deref().map(Key::of), of.key];
+    rows(db, sql, values, |row: &Row<'_>| Ok(Chosen { id: row.get(0)?, kind: row.get(1)?, holder: row.get(2)? }))
+}
+
+fn end(db: &Connection, item: &Chosen) -> Attempted<()> {
+    let sql = match item.kind.as_str() {
+        "dedupe" => {
+            "UPDATE items SET state = 'seen', value = NULL, flow = NULL, origin = NULL, waits_for = NULL WHERE id = ?"
+        }
+        // Without its cursor, the next run would read the same entries and send them again. So that run takes it
+        // to its `remember`, past every effect.
+        "remember" if !is_left_behind(db, item.id)? => {
+            "UPDATE items SET state = 'unfinished', is_dropped = TRUE, waits_for = NULL WHERE id = ?"
+        }
+        _ => return ledger::delete_items(db, "id = ?", [item.id]).map(drop),
+    };
+    execute(db, sql, [item.id]).map(drop)
+}
+
+/// Whether `memory` has moved on since the cursor's last run, so that its `remember` would move it back.
+fn is_left_behind(db: &Connection, cursor: ItemId) -> Attempted<bool> {
+    let sql = "SELECT 1 FROM items JOIN kept ON kept.memory = items.memory WHERE items.id = ? AND kept.run > items.run LIMIT 1";
+    Ok(value::<bool>(db, sql, [cursor])?.is_some())
+}
