@@ -107,6 +107,12 @@ impl StepOutline {
         addresses
     }
 
+    /// Whether just one of the two is a loop around other steps, which have rows of their own.
+    fn differs_in_depth(&self, new: &Self) -> bool {
+        let holds_steps = |step: &Self| matches!(step.kind.as_str(), "steps" | "flow");
+        self.surroundings.is_some() && holds_steps(self) != holds_steps(new)
+    }
+
     fn to_store(&self) -> Self {
         Self { description: String::new(), ..self.clone() }
     }

@@ -14,6 +14,7 @@ use super::port::mismatched;
 use super::{BoundFlow, Conclusion, End, Found, Origin, Past, Port, Question, Report, Tally, Turn, flow, step};
 use crate::failure::{Failure, Fault, Result};
 use crate::flow::{Plan, bind_inputs};
+use crate::platform::shell_quote;
 use crate::store::{ItemId, Items, LedgerRow, StepRecord, Unfinished, Verdict, Wanted};
 use crate::template;
 
@@ -355,15 +356,24 @@ impl<'p> Passes<'p> {
     }
 
     /// Fails if this run would start from the `memory` that an unfinished one has already acted on.
-    async fn check_cursors(&self) -> Result<()> {
+    async fn check_cursors(&mut self) -> Result<()> {
         let Found::StuckCursors(stuck) = self.port.consult(Question::StuckCursors).await? else { mismatched() };
-        stuck.iter().find(|(cursor, _)| !self.verdict.finished.contains(cursor)).map_or(Ok(()), |(_, run)| {
-            let message = "an earlier run did effects and stopped before `remember`, so nothing new is begun until they are finished";
-            let drop = format!("openclaw state drop {} --key cursor", crate::platform::shell_quote(&self.plan().name));
-            let way_out = format!("to go on without what it still lacks: {drop}");
-            self.port.log("", crate::invocation::pasteable(format!("{message}; {way_out}")));
-            Err(Failure::lasting(message).help(format!("see why: openclaw runs show {run}\n{way_out}")))
-        })
+        let Some((_, run)) = stuck.iter().find(|(cursor, _)| !self.verdict.finished.contains(cursor)) else {
+            return Ok(());
+        };
+        let message =
+            "an earlier run did effects and stopped before `remember`, so nothing new is begun until they are finished";
+        let flow = shell_quote(&self.plan().name);
+        let way_out = format!("to go on without what it still lacks: openclaw state drop {flow} --key cursor");
+        self.port.log("", message.into());
+        // The run ends with its first failure, so that has to tell the way out.
+        if let End::Stopped(first) = &mut self.report.end
+            && first.is_ordinary()
+        {
+            let own = first.help.take().map(|help| help + "\n").unwrap_or_default();
+            first.help = Some(format!("{own}{message}\n{way_out}"));
+        }
+        Err(Failure::lasting(message).help(format!("see why: openclaw runs show {run}\n{way_out}")))
     }
 
     fn is_stopping(&self) -> bool {

@@ -13,7 +13,7 @@ const UNCHANGED: [Test; 3] = [
 
 /// What a changed step is known by, from the strongest evidence down. Each counts only if it points to one step.
 const CHANGED: [Test; 3] = [
-    |old, new| old.path == new.path,
+    |old, new| old.path == new.path && !old.differs_in_depth(new),
     |old, new| is_same_kind(old, new) && own_key(old) == own_key(new),
     |old, new| is_same_kind(old, new) && !old.addresses.is_empty() && old.addresses == new.addresses,
 ];

@@ -45,6 +45,9 @@ pub fn check(flow: &str, matching: &Matching<'_>, sent: &HashMap<String, Sent>) 
 
 /// Why `new` would look for the rows of `old` under other subjects or parts, if it would.
 fn change_around(old: &StepOutline, new: &StepOutline, sent: &Sent) -> Option<&'static str> {
+    if old.differs_in_depth(new) {
+        return Some("a block has taken the place of a step, or the reverse");
+    }
     let (old, new) = (old.surroundings.as_ref()?, new.surroundings.as_ref()?);
     // A source that `state move` has renamed is no longer the source of any item.
     let has_lost_source = old.sources.difference(&new.sources).any(|source| sent.sources.contains(source));

@@ -17,6 +17,7 @@ mod secrets;
 mod sources;
 mod store;
 mod upgrade;
+mod waiting;
 
 use crate::support::{Blog, Output, Project};
 
@@ -61,6 +62,22 @@ impl Relay {
     fn run_with<S: ToString>(&self, ids: impl IntoIterator<Item = S>) -> Output {
         self.source.list(ids);
         self.project.run()
+    }
+
+    /// Runs the flow as a person does, with its advice on stderr.
+    fn run_aloud(&self, more: &[&str]) -> Output {
+        self.project.openclaw(&[&["flow", "run", "flow.yaml", "-q", "--allow-host", "127.0.0.1"], more].concat())
+    }
+
+    /// Runs the first command in `advice` that has `words` in it.
+    #[track_caller]
+    fn follow(&self, advice: &Output, words: &str) -> Output {
+        let mut commands = advice.stderr.lines().filter_map(|line| Some(line.split_once("openclaw ")?.1));
+        let command = commands.find(|command| command.contains(words));
+        let command = command.unwrap_or_else(|| panic!("no {words:?} in\n{}", advice.stderr));
+        let args = command.split(' ').map(|word| word.trim_matches('\''));
+        let args: Vec<_> = args.map(|word| if word == "JSON" { r#"{"json": {"id": 7}}"# } else { word }).collect();
+        self.project.openclaw(&args).exits(0)
     }
 
     /// Both receivers recover. One run must finish all that is left, and the next must send nothing.
