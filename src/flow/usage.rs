@@ -72,16 +72,29 @@ fn source_paths(nodes: &[Node], finder: usize, ids: &HashMap<Arc<str>, usize>) -
             for_items.insert(index);
         }
     }
+    // A step that only asks whether there are items, and then sends the whole list, wants it as it is now.
+    let wants_newest = |index: &usize| {
+        let carries_items =
+            nodes[*index].carries.iter().any(|id| ids.get(id).is_some_and(|other| for_items.contains(other)));
+        !carries_items && !nodes[*index].holds(&|node| node.each.is_some())
+    };
+    let wanting_newest: BTreeSet<usize> = for_items.iter().copied().filter(wants_newest).collect();
     for index in (0..nodes.len()).rev().filter(|index| !sources.contains(index)) {
         if for_items.contains(&index) {
             for_items.extend(used(index));
         }
     }
-    let named = for_items.difference(&sources).flat_map(|index| of_steps(nodes[*index].codes_within()));
-    let kept = named.filter(|path| given.iter().any(|from| from.step() == path.step())).map(|path| {
+    let named = for_items
+        .difference(&sources)
+        .flat_map(|index| of_steps(nodes[*index].codes_within()).map(move |path| (index, path)));
+    let kept = named.filter(|(_, path)| given.iter().any(|from| from.step() == path.step())).map(|(index, path)| {
         let overlaps = |from: &&Reference| from.parts.starts_with(&path.parts) || path.parts.starts_with(&from.parts);
-        (path.parts.clone(), !path.only_counted && given.iter().any(overlaps))
+        (path.parts.clone(), !path.only_counted && !wanting_newest.contains(index) && given.iter().any(overlaps))
     });
+    // A read that gives a list is about none of its items in particular, even if it has just one.
+    let gives_list = nodes[finder].memory_kind() == Some(MemoryKind::Dedupe)
+        && source.code().is_some_and(|code| code.template.sole_path().is_some());
+    let kept = kept.filter(|(_, is_the_list)| *is_the_list || !gives_list);
     kept.collect::<BTreeSet<_>>().into_iter().collect()
 }
 

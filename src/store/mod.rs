@@ -7,6 +7,7 @@ pub mod cache;
 mod compression;
 mod connection;
 mod decisions;
+mod dropping;
 mod fate;
 mod items;
 mod ledger;
@@ -21,6 +22,7 @@ mod posts;
 mod prune;
 mod records;
 mod runs;
+mod scopes;
 mod scratch;
 mod slots;
 mod sql;
@@ -29,6 +31,7 @@ mod steps;
 mod updates;
 mod upgrade;
 mod values;
+mod waiting;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -48,7 +51,7 @@ pub use items::{Handout, Holder, Offer, Offered, Reserved, SealedOrigin, Wanted}
 pub use liveness::RunLock;
 pub use memories::{FlowIdentity, MemoryName, MemorySummary, OpenItem, Selection};
 pub use once::Claim;
-pub use outline::StepOutline;
+pub use outline::{Loop, StepOutline, Surroundings};
 #[cfg(feature = "temporal")]
 pub use postgres::{Permit, Write};
 pub use posts::{OpenedPost, PostOwner, PostRequest};
@@ -60,6 +63,7 @@ pub use step_record::{LedgerRow, OncePart, StepRecord, Trace};
 pub use steps::{LogLine, OpenStep, StepView};
 pub use updates::{UPDATE, Watched};
 pub use values::Comparison;
+pub use waiting::Wait;
 pub use writer::Durability;
 
 use sql::{Connection, Row, each_row, execute, insert, row, rows, value};

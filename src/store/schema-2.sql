@@ -80,10 +80,14 @@ ALTER TABLE items ADD watched_fields INTEGER;
 ALTER TABLE items ADD watched_values INTEGER;
 -- It has changed since something was done for it, and gets an update once it is seen.
 ALTER TABLE items ADD is_outdated BOOLEAN NOT NULL DEFAULT FALSE;
+-- `state drop` has said that nothing more is to be sent for this cursor.
+ALTER TABLE items ADD is_dropped BOOLEAN NOT NULL DEFAULT FALSE;
 CREATE INDEX items_of_flow ON items (flow) WHERE state <> 'seen';
 
 -- Each `key` that the step has had, oldest first.
 ALTER TABLE memories ADD key_fields TEXT;
+-- A hash of `scope` as it is written in the file, if that is known.
+ALTER TABLE memories ADD written_scope BLOB;
 -- `state rekey` has said that all which the source lists next is old.
 ALTER TABLE memories ADD starts_over BOOLEAN NOT NULL DEFAULT FALSE;
 

@@ -270,7 +270,7 @@ impl<'p> Passes<'p> {
         let plan = self.root.flow.plan.clone();
         let (has_items, context) = (plan.has_items(), context_of(&self.origin));
         if plan.has_cursor() {
-            cursors::check_none_is_stuck(self.port, &self.verdict.finished).await?;
+            cursors::check_none_is_stuck(self.port, &plan, &self.verdict.finished, &mut self.report).await?;
         }
         let memory = cursors::memory(self.port, &plan, true).await?;
         let cursor = match plan.has_cursor() && plan.steps.has_effect() {

@@ -6,9 +6,10 @@ use std::time::Duration;
 use super::frame::Frame;
 use super::pass::Memory;
 use super::port::mismatched;
-use super::{Found, Port, Question};
+use super::{End, Found, Port, Question, Report};
 use crate::failure::{Failure, Result};
 use crate::flow::Plan;
+use crate::platform::shell_quote;
 use crate::store::ItemId;
 
 /// While a run waits for an older one.
@@ -51,12 +52,25 @@ pub async fn wait_for_older_runs(port: &Port) -> Result<()> {
 }
 
 /// Fails if this run would start from the `memory` that an unfinished one has already acted on.
-pub async fn check_none_is_stuck(port: &Port, finished: &HashSet<ItemId>) -> Result<()> {
+pub async fn check_none_is_stuck(
+    port: &Port,
+    plan: &Plan,
+    finished: &HashSet<ItemId>,
+    so_far: &mut Report,
+) -> Result<()> {
     let Found::StuckCursors(stuck) = port.consult(Question::StuckCursors).await? else { mismatched() };
-    stuck.iter().find(|(cursor, _)| !finished.contains(cursor)).map_or(Ok(()), |(_, run)| {
-        let message =
-            "an earlier run did effects and stopped before `remember`, so nothing new is begun until they are finished";
-        port.log("", message.into());
-        Err(Failure::lasting(message).help(format!("see why: openclaw runs show {run}")))
-    })
+    let Some((_, run)) = stuck.iter().find(|(cursor, _)| !finished.contains(cursor)) else { return Ok(()) };
+    let message =
+        "an earlier run did effects and stopped before `remember`, so nothing new is begun until they are finished";
+    let flow = shell_quote(&plan.name);
+    let way_out = format!("to go on without what it still lacks: openclaw state drop {flow} --key cursor");
+    port.log("", message.into());
+    // The run ends with its first failure, so that has to tell the way out.
+    if let End::Stopped(first) = &mut so_far.end
+        && first.is_ordinary()
+    {
+        let own = first.help.take().map(|help| help + "\n").unwrap_or_default();
+        first.help = Some(format!("{own}{message}\n{way_out}"));
+    }
+    Err(Failure::lasting(message).help(format!("see why: openclaw runs show {run}\n{way_out}")))
 }

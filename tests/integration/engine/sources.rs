@@ -107,3 +107,14 @@ fn a_slice_of_items_that_cannot_be_told_apart_sends_nothing() {
     relay.run_with(["a", "b", "c"]).exits(1).says("`limit`").says("3 items wait");
     assert!(relay.a.posts().is_empty());
 }
+
+#[test]
+fn a_whole_list_that_is_sent_when_anything_is_new_goes_once_as_it_now_is() {
+    let all = post("TO_A", "{{ steps.list.json | map(attribute='id') | join }}");
+    let relay = Relay::new(&format!("  - {{when: steps.fresh, {all}}}"));
+    relay.a.treat(|_| Treatment::Refuse(400));
+    relay.run_with([1]).exits(1);
+    relay.source.list([1, 2]);
+    relay.recover();
+    assert_eq!(relay.a.posts(), ["12"]);
+}
