@@ -139,7 +139,7 @@ fn trial(service: &str, project: &Project, relay: &Relay, arrived: impl Fn() -> 
     );
     assert_eq!((after.len(), repeated, lost, requests), (ITEMS, 0, 0, 1));
     assert_eq!(edited, if matches!(service, "bluesky" | "ntfy") { 0 } else { ITEMS / EVERY });
-    // These two cannot be asked for an upload, and show none that no post names.
+    // Mastodon cannot be asked for an upload, nor can Matrix once lost replies have used up its reserved addresses.
     assert!(matches!(service, "matrix" | "mastodon") || uploads.is_none_or(|uploads| uploads == ITEMS / EVERY));
     project.openclaw(&["doctor"]).says("none needs a person");
 }

@@ -14,7 +14,7 @@ use super::step::key_span;
 use super::{Body, Expr, MemoryKind, Node, Plan};
 use crate::failure::suggest;
 use crate::publish::Account;
-use crate::steps::publish::{OWN_INPUTS, OWN_RESULT, OWN_STEPS, OwnFlow};
+use crate::steps::publish::{OWN_INPUTS, OWN_RESULT, OWN_STEPS, OwnFlow, check_drafts};
 use crate::steps::{Kind, is_template};
 use crate::yaml::{self, Content, Entry, Span};
 
@@ -79,6 +79,11 @@ impl Compiler<'_> {
         let mut options = vec![constant("to", target.name.as_str().into())];
         options.extend(shared.iter().filter(is_shared).chain(&target.overrides).cloned());
 
+        if options.iter().any(|option| option.key == "status" && option.value.text() == Some("draft"))
+            && let Err(failure) = check_drafts(&target.name, target.own.as_ref())
+        {
+            self.report(&target.span, failure);
+        }
         let has_key = options.iter().any(|option| option.key == "key");
         if has_key && !self.memories.contains(&(String::new(), MemoryKind::Post)) {
             self.memories.push((String::new(), MemoryKind::Post));
@@ -195,6 +200,7 @@ impl Compiler<'_> {
             is_idempotent,
             can_find: step("find").is_some(),
             can_update: step("update").is_some(),
+            has_drafts: plan.inputs.iter().any(|input| input.name == "status"),
         };
         self.subflows.push(plan);
         own

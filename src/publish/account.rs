@@ -76,6 +76,10 @@ impl Service {
         matches!(self, Self::Bluesky | Self::Mastodon)
     }
 
+    pub fn has_drafts(self) -> bool {
+        matches!(self, Self::WordPress | Self::Ghost)
+    }
+
     /// The post's text as the service gets it.
     pub fn compose(self, post: &Post) -> Result<Plain> {
         match self {
@@ -141,7 +145,12 @@ impl Account {
         keeper: Option<&'a dyn Keeper>,
     ) -> Result<Box<dyn SignsIn + 'a>> {
         let settings = self.settings(sources)?;
-        let api = Api { service: self.service.title(), root: settings.root.clone(), client, clock: clock.clone() };
+        let Variables { secret, target, .. } = self.service.variables();
+        let user = target.filter(|_| secret == "PASSWORD");
+        let credentials: Vec<_> =
+            user.into_iter().chain([secret]).map(|it| format!("{}_{it}", settings.prefix)).collect();
+        let (service, root) = (self.service.title(), settings.root.clone());
+        let api = Api { service, credentials: in_a_sentence(&credentials), root, client, clock: clock.clone() };
         Ok(match self.service {
             Service::WordPress => Box::new(wordpress::WordPress::new(api, &settings)),
             Service::Ghost => Box::new(ghost::Ghost::new(api, &settings)?),
@@ -170,7 +179,7 @@ impl Account {
             return Err(Failure::usage(format!(
                 "`{}` needs {}, which {verb} not set",
                 self.name,
-                missing.join(" and ")
+                in_a_sentence(&missing)
             ))
             .help("set variables in the environment, or in `.env` beside the flow"));
         }
@@ -187,5 +196,12 @@ impl Account {
             _ => Ok(()),
         }?;
         Ok(settings)
+    }
+}
+
+fn in_a_sentence(names: &[String]) -> String {
+    match names {
+        [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
+        _ => names.concat(),
     }
 }

@@ -14,10 +14,11 @@ use crate::notify::{LOSING_THE_BODY, below};
 use crate::web::{Client, Method, Reply, Request};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
-const SEND_TIMEOUT: Duration = Duration::from_secs(60);
+const SEND_TIMEOUT: Duration = Duration::from_secs(30);
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A server that hangs is not tried again in the same run, since the next item waits for each try.
-const REST_AFTER_SILENCE: Duration = Duration::from_mins(10);
+pub const REST_AFTER_SILENCE: Duration = Duration::from_mins(10);
 /// How often a request that is safe to repeat is made, if its connection breaks.
 const MOST_TRIES: u32 = 6;
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
@@ -30,6 +31,8 @@ pub const ANSWERED: Duration = Duration::ZERO;
 pub struct Api {
     /// What messages call it.
     pub service: String,
+    /// The names of the variables that it signs in with.
+    pub credentials: String,
     /// Its address, with the headers of every request.
     pub root: Request,
     pub client: Arc<Client>,
@@ -71,6 +74,15 @@ impl Api {
 
     pub async fn send_for_reply(&self, request: Request) -> Result<Reply> {
         self.call(request.effect(Some(CONNECT_TIMEOUT)), SEND_TIMEOUT).await
+    }
+
+    /// As [`Api::send`], with time for an image.
+    pub async fn upload(&self, request: Request) -> Result<Json> {
+        self.accept(&self.upload_for_reply(request).await?)
+    }
+
+    pub async fn upload_for_reply(&self, request: Request) -> Result<Reply> {
+        self.call(request.effect(Some(CONNECT_TIMEOUT)), UPLOAD_TIMEOUT).await
     }
 
     /// Makes a request that is safe to repeat.
@@ -123,6 +135,9 @@ impl Api {
         let mut failure = reply.failure(&self.service, &reason(&json).unwrap_or_else(|| reply.explanation()));
         let wait = json["retry_after_ms"].as_u64().map(Duration::from_millis);
         failure.retry_after = failure.retry_after.or(wait).or((status == 500).then_some(ANSWERED));
+        if status == 401 {
+            failure = failure.help(format!("check {}; `openclaw doctor` tries the sign-in", self.credentials));
+        }
         // GitHub may give 403 for a rate limit.
         if status == 403 && (failure.retry_after.is_some() || reply.header("x-ratelimit-remaining") == Some("0")) {
             failure.trouble = Some(Trouble::Busy);

@@ -10,7 +10,7 @@ use super::account::Settings;
 use super::api::{Api, at_most, text_in};
 use super::short::{self, Format};
 use super::{
-    Destination, Editor, Gallery, Keeper, Name, Outgoing, Pending, Picture, PictureLimits, Plain, Post, Posted,
+    Destination, Editor, Gallery, Keeper, Name, Outgoing, Pending, Picture, PictureLimits, Plain, Post, Posted, Repeat,
     Repeats, SignsIn, Sought, plain,
 };
 use crate::failure::{Failure, Result};
@@ -190,7 +190,7 @@ impl Destination for Bluesky<'_> {
     }
 
     fn repeats(&self) -> Repeats {
-        Repeats { ignored_for: Duration::MAX, gives_the_first: false }
+        Repeats { ignored_for: Duration::MAX, when: Repeat::IfNotThere }
     }
 
     /// A record can be replaced, but the app goes on showing the first.

@@ -6,9 +6,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
+use super::api::{ANSWERED, REST_AFTER_SILENCE};
 use super::journal::{Sending, Stage, Upload};
 use super::{
-    Destination, Gallery, Journal, Keeper, Name, Outgoing, Pending, Picture, Plain, Post, Posted, Sought, Version,
+    Destination, Gallery, Journal, Keeper, Name, Outgoing, Pending, Picture, Plain, Post, Posted, Repeat, Sought,
+    Version,
 };
 use crate::clock::Clock;
 use crate::duration;
@@ -19,9 +21,10 @@ use crate::web::off_thread;
 const MOST_SENDINGS: usize = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
-/// A server notes a key only when it has made the post, so a repeat must not catch up with the first request.
 const PAUSE_BEFORE_REPEAT: Duration = Duration::from_secs(2);
-/// How long a new post waits for an image whose server is down.
+/// How long a server that has just hung may take over a lookup. The other destinations' next item waits meanwhile.
+const LOOKUP_AFTER_SILENCE: Duration = Duration::from_secs(10);
+/// How long a post or an edit waits for an image whose server is down.
 const WAIT_FOR_IMAGE: Duration = Duration::from_hours(1);
 
 pub struct Delivery<'a> {
@@ -63,7 +66,7 @@ impl Delivery<'_> {
     async fn bring_up_to_date(&mut self) -> Result<(Outcome, Option<Posted>)> {
         let is_new = self.journal.posted().is_none();
         if self.only_edits && matches!(self.journal.stage, Stage::Unsent) {
-            self.keeper.log("the item has changed, but was never posted here, so there is nothing to edit".into());
+            self.keeper.log("the item has changed, but this step has no post of it here to edit".into());
             return Ok((Outcome::Left, None));
         }
         // There, the post's id may be that of an unrelated one.
@@ -98,14 +101,14 @@ impl Delivery<'_> {
                 Stage::Posted(posted, version) => return Ok((posted, version)),
                 Stage::Unsent => failure.take().map_or(Ok(()), |failure| Err(failure.not_done()))?,
                 Stage::Sent(sending) if may_repeat && self.is_repeat_harmless(&sending) => {
-                    if self.destination.repeats().gives_the_first {
-                        self.wait_until(sending.last_at, self.settle.min(PAUSE_BEFORE_REPEAT)).await;
-                    } else if self.look_for(&sending, Duration::ZERO).await? {
+                    let looked = self.look_before_repeat(&sending).await;
+                    if looked.map_err(|why| with_first_cause(why, failure.as_ref()))? {
                         continue;
                     }
                 }
                 Stage::Sent(sending) => {
-                    let looked = self.look_for(&sending, self.patience_after(failure.as_ref())).await;
+                    let silence = failure.as_ref().filter(|failure| failure.retry_after == Some(REST_AFTER_SILENCE));
+                    let looked = self.look_for(&sending, self.patience_after(failure.as_ref()), silence).await;
                     if !looked.map_err(|why| with_first_cause(why, failure.as_ref()))? {
                         self.move_to(Stage::Unsent).await?;
                     }
@@ -123,10 +126,11 @@ impl Delivery<'_> {
         let (now, text, version) = (self.clock.millis(), self.body.text.clone(), self.version());
         let earlier = if let Stage::Sent(sending) = &self.journal.stage { Some(sending.clone()) } else { None };
         let is_repeat = earlier.is_some();
-        let mut sending = earlier.unwrap_or(Sending { first_at: now, last_at: now, text, version: version.clone() });
+        let mut sending =
+            earlier.unwrap_or(Sending { first_at: now, last_at: now, text: text.clone(), version: version.clone() });
         // Nobody knows which of two different sendings has made the post.
         sending.version.content.take_if(|content| Some(*content) != version.content);
-        sending.last_at = now;
+        (sending.last_at, sending.text) = (now, text);
         self.move_to(Stage::Sent(sending.clone())).await?;
         self.keeper.commit().await?;
         let outgoing = self.outgoing(image.as_ref());
@@ -146,21 +150,47 @@ impl Delivery<'_> {
         self.since(sending.first_at) < self.destination.repeats().ignored_for
     }
 
-    /// Whether the post is there, or turns up within `patience` of its last sending.
-    async fn look_for(&mut self, sending: &Sending, patience: Duration) -> Result<bool> {
+    /// Whether the post is there. If not, it may now be sent again under its key.
+    async fn look_before_repeat(&mut self, sending: &Sending) -> Result<bool> {
+        let pause = match self.destination.repeats().when {
+            Repeat::Unasked => self.settle.min(PAUSE_BEFORE_REPEAT),
+            Repeat::IfNotThere => return self.look_for(sending, Duration::ZERO, None).await,
+            Repeat::OnceSettled => match self.look_for(sending, self.settle, None).await {
+                // A token that may only write is refused the lookup, and the key still does its work.
+                Err(failure) if failure.fault == Fault::Lasting && failure.not_done => self.settle,
+                looked => return looked,
+            },
+        };
+        self.wait_until(sending.last_at, pause).await;
+        Ok(false)
+    }
+
+    /// Whether the post is there, or turns up within `patience` of its last sending. `silence` is the failure of a
+    /// server that has just hung.
+    async fn look_for(&mut self, sending: &Sending, patience: Duration, silence: Option<&Failure>) -> Result<bool> {
         let sought = Sought { name: &self.journal.name, text: &sending.text, sent_at: sending.first_at };
-        let found = self.watch(sending.last_at, patience, || Some(self.destination.find(&sought))).await?;
+        let search = || {
+            let search = self.destination.find(&sought);
+            let Some(silence) = silence else { return Some(search) };
+            let mut still_silent = silence.clone();
+            still_silent.message = format!("no answer in {}", duration::show(LOOKUP_AFTER_SILENCE));
+            let limited = tokio::time::timeout(LOOKUP_AFTER_SILENCE, search);
+            Some(Box::pin(async { limited.await.unwrap_or(Err(still_silent)) }) as Pending<'_, _>)
+        };
+        let found = self.watch(sending.last_at, patience, search).await?;
         let Some(posted) = found else { return Ok(false) };
         self.keeper.log("the answer was lost, but the post is there".into());
         self.move_to(Stage::Posted(posted, sending.version.clone())).await.map(|()| true)
     }
 
-    async fn edit(&mut self, posted: Posted, before: Version) -> Result<Outcome> {
+    async fn edit(&mut self, posted: Posted, mut before: Version) -> Result<Outcome> {
         let Some(editor) = self.destination.editor() else {
             self.keeper.log("the post has changed, but it cannot be edited there, so it is left as it is".into());
             return Ok(Outcome::Left);
         };
         let image = self.image().await?;
+        // The post may have gone without this very image.
+        before.image.take_if(|_| image.is_some() && self.journal.image.as_ref().is_some_and(|upload| !upload.is_shown));
         self.move_to(Stage::Posted(posted.clone(), Version { content: None, ..before.clone() })).await?;
         self.keeper.commit().await?;
         let outgoing = self.outgoing(image.as_ref());
@@ -184,8 +214,8 @@ impl Delivery<'_> {
         let Some(picture) = self.picture(source, gallery).await? else { return Ok(None) };
         let mut sendings = 0;
         loop {
-            let name = Name::new(self.clock.millis());
-            let upload = Upload { source: source.clone(), name: name.clone(), uploaded: None, is_shown: false };
+            let upload = self.next_upload(source, gallery).await?;
+            let (name, is_reserved) = (upload.name.clone(), upload.is_reserved);
             self.journal.image = Some(upload);
             self.keeper.save(&self.journal).await?;
             self.keeper.commit().await?;
@@ -193,7 +223,9 @@ impl Delivery<'_> {
                 Ok(uploaded) => return self.keep_upload(Some(uploaded)).await,
                 Err(failure) => failure.within("uploading the image"),
             };
-            if failure.not_done {
+            if failure.not_done && is_reserved {
+                return Err(failure);
+            } else if failure.not_done {
                 return self.keep_upload(None).await.and(Err(failure));
             } else if let Some(found) = self.earlier_upload(gallery, self.patience_after(Some(&failure))).await? {
                 return Ok(Some(found));
@@ -205,9 +237,21 @@ impl Delivery<'_> {
         }
     }
 
+    async fn next_upload(&self, source: &str, gallery: &dyn Gallery) -> Result<Upload> {
+        if let Some(upload) = self.journal.image.as_ref().filter(|it| it.is_reserved && it.uploaded.is_none()) {
+            return Ok(upload.clone());
+        }
+        let reserved = gallery.reserve().await.map_err(|failure| failure.within("uploading the image"))?;
+        let (is_reserved, name) = (reserved.is_some(), Name::new(self.clock.millis()));
+        let name = Name { key: reserved.unwrap_or(name.key), ..name };
+        Ok(Upload { source: source.to_owned(), name, is_reserved, uploaded: None, is_shown: false })
+    }
+
     async fn earlier_upload(&mut self, gallery: &dyn Gallery, patience: Duration) -> Result<Option<Json>> {
-        let Some(Upload { name, uploaded, is_shown, .. }) = self.journal.image.clone() else { return Ok(None) };
-        if uploaded.is_some() {
+        let Some(Upload { name, is_reserved, uploaded, is_shown, .. }) = self.journal.image.clone() else {
+            return Ok(None);
+        };
+        if uploaded.is_some() || is_reserved {
             return Ok(uploaded.filter(|_| is_shown || self.since(name.chosen_at) < gallery.keeps_unused_for()));
         }
         let sought = Sought { name: &name, text: "", sent_at: name.chosen_at };
@@ -222,9 +266,9 @@ impl Delivery<'_> {
     }
 
     /// None for an image that cannot be had, since a dead link must not cost the post.
-    async fn picture(&self, source: &str, gallery: &dyn Gallery) -> Result<Option<Picture>> {
+    async fn picture(&mut self, source: &str, gallery: &dyn Gallery) -> Result<Option<Picture>> {
         let limits = gallery.limits();
-        let can_wait = self.journal.posted().is_some() || self.since(self.journal.name.chosen_at) < WAIT_FOR_IMAGE;
+        let can_wait = self.journal.waits_for_image_since.is_none_or(|time| self.since(time) < WAIT_FOR_IMAGE);
         let picture = match self.keeper.download(source).await {
             Ok(bytes) => off_thread(move || Picture::within(limits, bytes)).await,
             Err(failure) => Err(failure),
@@ -232,6 +276,7 @@ impl Delivery<'_> {
         match picture {
             Ok(picture) => Ok(Some(picture)),
             Err(failure) if failure.fault == Fault::Passing && can_wait => {
+                self.journal.waits_for_image_since.get_or_insert(self.clock.millis());
                 self.keeper.save(&self.journal).await?;
                 // The trouble is not the destination's.
                 Err(Failure::passing(format!("getting the image: {failure}")).not_done())
@@ -289,6 +334,9 @@ impl Delivery<'_> {
         if let (Stage::Posted(_, version), Some(upload)) = (&stage, &mut self.journal.image) {
             upload.is_shown |= version.image.as_ref() == Some(&upload.source);
         }
+        if matches!(&stage, Stage::Posted(_, version) if version.content.is_some()) {
+            self.journal.waits_for_image_since = None;
+        }
         self.journal.stage = stage;
         self.keeper.save(&self.journal).await
     }
@@ -296,7 +344,7 @@ impl Delivery<'_> {
 
 /// Whether the request got no answer, or only a gateway's.
 fn was_unanswered(failure: &Failure) -> bool {
-    failure.fault == Fault::Passing && !failure.not_done && failure.retry_after != Some(super::api::ANSWERED)
+    failure.fault == Fault::Passing && !failure.not_done && failure.retry_after != Some(ANSWERED)
 }
 
 fn is_worth_repeating(failure: &Failure) -> bool {

@@ -152,7 +152,7 @@ impl Gallery for Ghost {
     fn upload<'a>(&'a self, picture: &'a Picture, name: &'a Name, _: &'a str) -> Pending<'a, Json> {
         Box::pin(async move {
             let request = self.request(Method::POST, &["images", "upload"])?;
-            let answer = self.api.send(picture.in_form(request, &name.key, ("purpose", "image"))).await?;
+            let answer = self.api.upload(picture.in_form(request, &name.key, ("purpose", "image"))).await?;
             text_in(&answer, "/images/0/url").map(Json::from)
         })
     }

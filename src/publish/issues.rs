@@ -90,7 +90,7 @@ impl<'k> Issues<'k> {
 
 /// The mark comes first, where no open code block can make it visible.
 fn fields(Outgoing { post, body, name, .. }: &Outgoing) -> Json {
-    let title = at_most(LONGEST_TITLE, &mentions::in_plain_text(&mentions::without_stand_ins(&post.title)));
+    let title = at_most(LONGEST_TITLE, &mentions::in_title(&post.title));
     json!({ "title": title, "body": format!("{}\n\n{}", name.mark(), body.text) })
 }
 

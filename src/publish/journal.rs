@@ -12,6 +12,8 @@ pub struct Journal {
     pub(super) site: String,
     pub(super) stage: Stage,
     pub(super) image: Option<Upload>,
+    /// When the post, or this edit of it, first found its image's server down.
+    pub(super) waits_for_image_since: Option<i64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -27,7 +29,7 @@ pub(super) enum Stage {
 pub(super) struct Sending {
     pub first_at: i64,
     pub last_at: i64,
-    /// The text, for a destination at which nothing else tells the post from others.
+    /// The text as last sent, for a destination at which nothing else tells the post from others.
     pub text: String,
     pub version: Version,
 }
@@ -49,6 +51,9 @@ pub(super) struct Upload {
     /// The address that the image came from.
     pub source: String,
     pub name: Name,
+    /// The name is the destination's own, so the image can be sent under it again.
+    #[serde(default)]
+    pub is_reserved: bool,
     /// What the destination gave for it. None while the upload is in doubt.
     pub uploaded: Option<Json>,
     pub is_shown: bool,
@@ -56,7 +61,13 @@ pub(super) struct Upload {
 
 impl Journal {
     pub fn new(now: i64) -> Self {
-        Self { name: Name::new(now), site: String::new(), stage: Stage::Unsent, image: None }
+        Self {
+            name: Name::new(now),
+            site: String::new(),
+            stage: Stage::Unsent,
+            image: None,
+            waits_for_image_since: None,
+        }
     }
 
     pub fn posted(&self) -> Option<&Posted> {

@@ -1,4 +1,4 @@
-//! Mastodon. It ignores a repeat under one `Idempotency-Key` for an hour; after that, a post is found by its text.
+//! Mastodon. A post is found again by its text, and for an hour a repeat under one `Idempotency-Key` is ignored.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 use super::api::{Api, Listing, at_most, text_in};
 use super::short::{self, Format, graphemes};
 use super::{
-    Destination, Editor, Gallery, Keeper, Name, Outgoing, Pending, Picture, PictureLimits, Plain, Post, Posted,
+    Destination, Editor, Gallery, Keeper, Name, Outgoing, Pending, Picture, PictureLimits, Plain, Post, Posted, Repeat,
     Repeats, SignsIn, Sought, Version, plain,
 };
 use crate::failure::{Failure, Result};
@@ -112,7 +112,7 @@ impl Destination for Mastodon<'_> {
     }
 
     fn repeats(&self) -> Repeats {
-        Repeats { ignored_for: Duration::from_mins(50), gives_the_first: true }
+        Repeats { ignored_for: Duration::from_mins(50), when: Repeat::OnceSettled }
     }
 
     fn editor(&self) -> Option<&dyn Editor> {
@@ -147,7 +147,7 @@ impl Gallery for Mastodon<'_> {
         Box::pin(async {
             let request = self.api.request(Method::POST, &["api", "v2", "media"]);
             let description = at_most(LONGEST_ALT, alt);
-            let mut media = self.api.send(picture.in_form(request, &name.key, ("description", &description))).await?;
+            let mut media = self.api.upload(picture.in_form(request, &name.key, ("description", &description))).await?;
             let id = text_in(&media, "/id")?.to_owned();
             // An image has no address while it is being processed, and cannot be posted until then.
             for _ in 0..MOST_SECONDS {

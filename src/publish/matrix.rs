@@ -8,8 +8,8 @@ use super::account::Settings;
 use super::api::{Api, Listing, at_most, text_in};
 use super::short::{self, Format};
 use super::{
-    Destination, Editor, Gallery, Name, Outgoing, Pending, Picture, PictureLimits, Plain, Post, Posted, Repeats,
-    SignsIn, Sought, Version, plain,
+    Destination, Editor, Gallery, Name, Outgoing, Pending, Picture, PictureLimits, Plain, Post, Posted, Repeat,
+    Repeats, SignsIn, Sought, Version, plain,
 };
 use crate::failure::{Failure, Result};
 use crate::formats::markup::escape;
@@ -123,7 +123,7 @@ impl Destination for Matrix {
 
     /// A transaction's id holds only for the device that sent it, and the token may be another's by now.
     fn repeats(&self) -> Repeats {
-        Repeats { ignored_for: Duration::from_mins(25), gives_the_first: false }
+        Repeats { ignored_for: Duration::from_mins(25), when: Repeat::IfNotThere }
     }
 
     fn editor(&self) -> Option<&dyn Editor> {
@@ -140,6 +140,11 @@ impl Editor for Matrix {
         /// The text that a client shows if it knows nothing of edits.
         const LONGEST_FALLBACK: usize = 500;
         Box::pin(async {
+            // An edit is an event of its own, which would bring a removed text back into the room.
+            let present = self.api.ask_if_there(self.in_room(Method::GET, &["event", &post.id])).await?;
+            if present.is_none_or(|event| event["content"]["body"].is_null()) {
+                return Ok(None);
+            }
             let edit = json!({
                 "msgtype": "m.text",
                 "body": format!("* {}", at_most(LONGEST_FALLBACK, &now.body.text)),
@@ -158,11 +163,31 @@ impl Gallery for Matrix {
         PictureLimits { bytes: 5_000_000, longest_side: 2560 }
     }
 
+    /// An old server has no such addresses, and any allows only a few that are still empty.
+    fn reserve(&self) -> Pending<'_, Option<String>> {
+        Box::pin(async {
+            let request = self.api.request(Method::POST, &["_matrix", "media", "v1", "create"]).json(&json!({}));
+            Ok(self.api.ask_for_reply(request).await?.json()["content_uri"].as_str().map(str::to_owned))
+        })
+    }
+
     fn upload<'a>(&'a self, picture: &'a Picture, name: &'a Name, _: &'a str) -> Pending<'a, Json> {
         Box::pin(async {
-            let request = self.api.request(Method::POST, &["_matrix", "media", "v3", "upload"]);
-            let answer =
-                self.api.send(picture.as_body(request.query("filename", &picture.filename(&name.key)))).await?;
+            let request = |method, place: &[&str]| {
+                let request = self.api.request(method, &[&["_matrix", "media", "v3", "upload"], place].concat());
+                picture.as_body(request.query("filename", &picture.filename("image")))
+            };
+            if let Some((server, id)) = name.key.strip_prefix("mxc://").and_then(|place| place.split_once('/')) {
+                let reply = self.api.upload_for_reply(request(Method::PUT, &[server, id])).await?;
+                match reply.status.as_u16() {
+                    // An earlier sending has arrived.
+                    409 => return Ok(name.key.as_str().into()),
+                    // The address has expired unused, or is another user's.
+                    403 | 404 => {}
+                    _ => return self.api.accept(&reply).map(|_| name.key.as_str().into()),
+                }
+            }
+            let answer = self.api.upload(request(Method::POST, &[])).await?;
             text_in(&answer, "/content_uri").map(Json::from)
         })
     }

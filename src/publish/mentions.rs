@@ -29,7 +29,7 @@ pub fn with_stand_ins(post: &Post) -> String {
     let is_safe = !is_spelt("fdd0;") && !is_spelt("64976;");
     let is_own = |at| is_safe && post.own_mentions.binary_search(&at).is_ok() && may_mention(&post.text[..at]);
     let kept = post.text.char_indices().filter(|(_, c)| *c != STAND_IN);
-    kept.map(|(at, c)| if is_own(at) { STAND_IN } else { c }).collect()
+    kept.map(|(at, c)| if c == '@' && is_own(at) { STAND_IN } else { c }).collect()
 }
 
 pub fn in_plain_text(text: &str) -> String {
@@ -37,7 +37,21 @@ pub fn in_plain_text(text: &str) -> String {
     joined_at(text, places).replace(STAND_IN, "@")
 }
 
-/// The post's Markdown, for a service that finds mentions outside code.
+/// Whether the `#` at this place would name an issue, and is not part of an address or a character reference.
+fn names_an_issue(text: &str, at: usize) -> bool {
+    let word = || text[..at].rsplit(char::is_whitespace).next().unwrap_or_default();
+    let is_number = text[at..].strip_prefix('#').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    is_number && !text[..at].ends_with('&') && !word().contains("://")
+}
+
+/// The title of an issue.
+pub fn in_title(title: &str) -> String {
+    let title = in_plain_text(&without_stand_ins(title));
+    let places = title.match_indices('#').filter(|(at, _)| names_an_issue(&title, *at)).map(|(at, _)| at + 1);
+    joined_at(&title, places)
+}
+
+/// The post's Markdown, for a service that finds mentions and the numbers of issues outside code.
 pub fn in_markdown(post: &Post) -> String {
     let (text, mut places, mut is_code) = (&post.text, Vec::new(), false);
     for (event, range) in html::markdown_events(text).into_offset_iter() {
@@ -45,10 +59,12 @@ pub fn in_markdown(post: &Post) -> String {
             Event::Start(Tag::CodeBlock(_)) => is_code = true,
             Event::End(TagEnd::CodeBlock) => is_code = false,
             Event::Text(_) | Event::Html(_) if !is_code => {
-                let written = text[range.clone()].match_indices(['@', '&']).map(|(at, _)| range.start + at);
+                let written = text[range.clone()].match_indices(['@', '&', '#']).map(|(at, _)| range.start + at);
                 let foreign = written.filter(|at| post.own_mentions.binary_search(at).is_err());
-                let signs = foreign.filter_map(|at| Some((at, length_of_at_sign(&text[at..])?)));
-                places.extend(signs.filter(|(at, _)| may_mention(&text[..*at])).map(|(at, length)| at + length));
+                places.extend(foreign.filter_map(|at| match length_of_at_sign(&text[at..]) {
+                    Some(length) => may_mention(&text[..at]).then_some(at + length),
+                    None => (matches!(event, Event::Text(_)) && names_an_issue(text, at)).then_some(at + 1),
+                }));
             }
             _ => {}
         }

@@ -41,7 +41,7 @@ pub struct Post {
     pub title: String,
     /// Markdown.
     pub text: String,
-    /// The places in `text` of each `@` that the flow's author wrote. No other mentions anybody.
+    /// The places in `text` of each `@` and `#` that the flow's author wrote. No other mentions anybody or any issue.
     #[serde(skip)]
     pub own_mentions: Vec<usize>,
     pub url: Option<String>,
@@ -91,7 +91,7 @@ pub struct Sought<'a> {
 /// What tells one post, or one upload, from all others. It stays the same however often that is sent.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Name {
-    /// 32 random hexadecimal digits.
+    /// 32 random hexadecimal digits, or what [`Gallery::reserve`] gave.
     pub key: String,
     pub chosen_at: i64,
 }
@@ -101,8 +101,18 @@ pub struct Name {
 pub struct Repeats {
     /// For so long it makes no second post.
     pub ignored_for: Duration,
-    /// Meanwhile it answers with the first post, so nothing needs looking up.
-    pub gives_the_first: bool,
+    pub when: Repeat,
+}
+
+/// When such a repeat may be sent.
+#[derive(Clone, Copy, Default)]
+pub enum Repeat {
+    /// It is answered with the first post, so nothing needs looking up.
+    Unasked,
+    #[default]
+    IfNotThere,
+    /// The key is noted only once the post is made, so a repeat must not catch up with the first request.
+    OnceSettled,
 }
 
 /// A destination whose variables can be tried out.
@@ -139,6 +149,11 @@ pub trait Editor: Sync {
 /// A destination to which an image is uploaded before the post that shows it.
 pub trait Gallery: Sync {
     fn limits(&self) -> PictureLimits;
+
+    /// A key that the destination hands out, and under which it stores an image only once.
+    fn reserve(&self) -> Pending<'_, Option<String>> {
+        Box::pin(async { Ok(None) })
+    }
 
     /// Gives what the post must say to show the image.
     fn upload<'a>(&'a self, picture: &'a Picture, name: &'a Name, alt: &'a str) -> Pending<'a, Json>;

@@ -89,6 +89,10 @@ fn posted(post: &Json) -> Result<Posted> {
     Posted::from_fields(&post["id"], &post["link"])
 }
 
+fn is_in_trash(post: &Json) -> bool {
+    post["status"] == "trash"
+}
+
 impl SignsIn for WordPress {
     fn check(&self) -> Pending<'_, String> {
         Box::pin(async {
@@ -148,9 +152,16 @@ impl Editor for WordPress {
                 let request = self.route(Method::POST, &format!("media/{image}"));
                 self.0.ask_if_there(request.json(&json!({ "alt_text": escape(&now.post.alt) }))).await?;
             }
-            let request = self.route(Method::POST, &format!("posts/{}", post.id)).query("_fields", "id,link");
+            // WordPress edits a post in the trash like any other, and a new status would bring it back.
+            if before.status != now.post.status {
+                let request = self.route(Method::GET, &format!("posts/{}", post.id)).query("_fields", "status");
+                if self.0.ask_if_there(request).await?.is_none_or(|post| is_in_trash(&post)) {
+                    return Ok(None);
+                }
+            }
+            let request = self.route(Method::POST, &format!("posts/{}", post.id)).query("_fields", "id,link,status");
             let edited = self.0.ask_if_there(request.json(&self.fields(now, Some(before)).await?)).await?;
-            edited.as_ref().map(posted).transpose()
+            edited.as_ref().filter(|post| !is_in_trash(post)).map(posted).transpose()
         })
     }
 }
@@ -164,7 +175,7 @@ impl Gallery for WordPress {
     fn upload<'a>(&'a self, picture: &'a Picture, name: &'a Name, alt: &'a str) -> Pending<'a, Json> {
         Box::pin(async move {
             let request = self.route(Method::POST, "media").query("slug", &name.key).query("_fields", "id");
-            let media = self.0.send(picture.in_form(request, &name.key, ("alt_text", &escape(alt)))).await?;
+            let media = self.0.upload(picture.in_form(request, &name.key, ("alt_text", &escape(alt)))).await?;
             posted(&media).map(|_| media["id"].clone())
         })
     }

@@ -73,7 +73,9 @@ pub(super) fn note(db: &Connection, id: ItemId, holder: &Holder, listed: &Offere
 /// correction from the others. That is safe, since each post has its journal.
 fn redo_posts(db: &Connection, id: ItemId, flow: &str) -> Attempted<()> {
     let steps = outline::load(db, flow)?;
-    for known in steps.iter().filter(|known| known.step.follows_updates && known.step.kind.starts_with("publish ")) {
+    let posts = steps.iter().filter(|known| known.step.follows_updates && known.step.kind.starts_with("publish "));
+    // A fallback's row is what keeps the step that it stood in for from posting too.
+    for known in posts.filter(|known| !known.step.path.contains("/!fallback/")) {
         let sql = "DELETE FROM ledger WHERE subject = ? AND step = ? AND status = 'succeeded' AND rules_out IS NULL";
         execute(db, sql, params![id, known.name])?;
     }

@@ -25,8 +25,8 @@ async fn with_fallback(port: &Port, frame: &Frame, node: &Arc<Node>, fallback: &
         let (ledger, address) = (&frame.past.ledger, whole.address_of(key));
         sorted(ledger.known(&subjects).into_iter().filter(|item| ledger.has_begun(*item, &address)).collect())
     };
-    // Once its fallback has sent something, the step itself is not tried again.
-    let diverted = begun_at(&place.key);
+    // Once its fallback has sent something, the step itself is not tried again. An update only edits what the step made.
+    let diverted = sorted(begun_at(&place.key).iter().copied().filter(|item| !whole.is_update(*item)).collect());
     let is_diverted = if subjects.is_empty() {
         frame.past.has_touched(&place.record_key())
     } else {

@@ -24,17 +24,18 @@ pub struct RunKeeper<'a> {
     pub id: i64,
 }
 
-/// The run's latest image, so that the destinations of one post download it once.
+/// The run's latest image, so that the destinations of one post download it once. None if its server hung, which
+/// no further destination or try should wait for.
 #[derive(Default)]
-struct LatestImage(Mutex<(String, Arc<OnceCell<Bytes>>)>);
+struct LatestImage(Mutex<(String, Arc<OnceCell<Option<Bytes>>>)>);
 
 impl RunKeeper<'_> {
-    async fn fetch(&self, image: &str) -> Result<Bytes> {
+    async fn fetch(&self, image: &str, limit: Duration) -> Result<Option<Bytes>> {
         let client = self.cx.web()?;
         let mut request = client.page_request(parse_url(image)?, ACCEPT)?;
         request.max_bytes = LARGEST_IMAGE;
-        let late = |_| Failure::passing(format!("no answer from {image} in {}", crate::duration::show(IMAGE_TIMEOUT)));
-        Ok(tokio::time::timeout(IMAGE_TIMEOUT, client.call(request)).await.map_err(late)??.ok()?.body.into())
+        let Ok(reply) = tokio::time::timeout(limit, client.call(request)).await else { return Ok(None) };
+        Ok(Some(reply?.ok()?.body.into()))
     }
 }
 
@@ -61,7 +62,10 @@ impl Keeper for RunKeeper<'_> {
                 }
                 latest.1.clone()
             };
-            bytes.get_or_try_init(|| self.fetch(image)).await.cloned()
+            // The step must keep time to post without the image.
+            let limit = self.cx.timeout.map_or(IMAGE_TIMEOUT, |timeout| IMAGE_TIMEOUT.min(timeout / 2));
+            let late = || Failure::passing(format!("no answer from {image} in {}", crate::duration::show(limit)));
+            bytes.get_or_try_init(|| self.fetch(image, limit)).await?.clone().ok_or_else(late)
         })
     }
 

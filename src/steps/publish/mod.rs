@@ -50,7 +50,7 @@ pub struct Publish {
     /// For blogs.
     #[serde(default)]
     categories: Vec<String>,
-    /// For blogs. Default: `published`.
+    /// Only blogs take a `draft`. Default: `published`.
     status: Option<Status>,
     /// How many characters a network takes. Default: 500 for Mastodon, 300 for Bluesky.
     limit: Option<usize>,
@@ -164,6 +164,19 @@ impl Step for Publish {
     }
 }
 
+/// Fails if the destination would show a draft to everyone.
+pub fn check_drafts(name: &str, own: Option<&OwnFlow>) -> Result<()> {
+    if own.map_or_else(|| Account::named(name).is_ok_and(|account| account.service.has_drafts()), |own| own.has_drafts)
+    {
+        return Ok(());
+    }
+    let help = match own {
+        Some(_) => "declare the input `status` in its file, or give it `{ status: published }` under `to`".to_owned(),
+        None => format!("take it out of `to`, or write `{name}: {{ status: published }}` there to post all the same"),
+    };
+    Err(Failure::usage(format!("`{name}` has no drafts, so this post would be public at once")).help(help))
+}
+
 fn account_in(options: &Json) -> Option<Account> {
     Account::named(options["to"].as_str().filter(|_| options["own"].is_null())?).ok()
 }
@@ -174,7 +187,7 @@ impl Publish {
         for part in self.text.iter().flat_map(Markup::parts) {
             let start = text.len();
             text.extend(part.text.chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')));
-            let signs = text[start..].match_indices('@').filter(|_| part.form.is_none());
+            let signs = text[start..].match_indices(['@', '#']).filter(|_| part.form.is_none());
             own_mentions.extend(signs.map(|(at, _)| start + at));
         }
         let given = |url: &Option<Url>| Some(url.as_ref()?.0.trim().to_owned()).filter(|url| !url.is_empty());
@@ -201,6 +214,9 @@ impl Publish {
     }
 
     fn compose(&self, post: &Post) -> Result<Plain> {
+        if post.status == Status::Draft {
+            check_drafts(&self.to, self.own.as_ref())?;
+        }
         if self.own.is_some() { post.plain() } else { Account::named(&self.to)?.service.compose(post) }
     }
 }

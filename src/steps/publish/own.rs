@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use crate::failure::{Failure, Fault, Result};
-use crate::publish::{Destination, Editor, Outgoing, Pending, Posted, Repeats, Sought, Version};
+use crate::publish::{Destination, Editor, Outgoing, Pending, Posted, Repeat, Repeats, Sought, Version};
 use crate::steps::Context;
 
 pub const OWN_STEPS: [&str; 3] = ["create", "find", "update"];
@@ -22,6 +22,8 @@ pub struct OwnFlow {
     pub is_idempotent: bool,
     pub can_find: bool,
     pub can_update: bool,
+    /// It declares the input `status`.
+    pub has_drafts: bool,
 }
 
 struct Own<'a> {
@@ -80,7 +82,7 @@ impl Destination for Own<'_> {
     /// With a `find` as well, the service's memory of a key is not relied on.
     fn repeats(&self) -> Repeats {
         match self.flow.is_idempotent && !self.flow.can_find {
-            true => Repeats { ignored_for: Duration::MAX, gives_the_first: true },
+            true => Repeats { ignored_for: Duration::MAX, when: Repeat::Unasked },
             false => Repeats::default(),
         }
     }

@@ -1,15 +1,17 @@
 //! Lost requests, lost replies, kills and outages.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::Duration;
 
+use axum::http::StatusCode;
 use openclaw::clock::Clock;
 use openclaw::engine::{Controls, Engine, Request, Trigger};
 use serde_json::json;
 
 use super::{SERVICES, flow, item, list, pictures, posting, project, with};
-use crate::support::services::Mock;
-use crate::support::{Fate, Project, eventually, reserved_port};
+use crate::support::services::{Mock, noise};
+use crate::support::{Fate, Project, Relay, Site, eventually, reserved_port};
 
 /// Runs the flow as if `hours` had passed, and gives its status.
 fn run_later(project: &Project, hours: u64) -> &'static str {
@@ -94,6 +96,87 @@ fn a_slow_server_has_until_settle_to_make_the_post() {
 }
 
 #[test]
+fn a_repeat_does_not_overtake_a_post_that_mastodon_is_still_making() {
+    let network = Mock::start("mastodon");
+    network.account().takes = Duration::from_secs(3);
+    let project = project(&[&network], "", &[item(1, "Ferry")]);
+    project.write("flow.yaml", flow("mastodon", "").replace("settle: 50ms", "settle: 30s"));
+    project.run().exits(0);
+    assert_eq!(network.relay.seen().iter().filter(|(request, _)| request.contains("POST")).count(), 1);
+    assert_eq!(network.posts().len(), 1);
+}
+
+#[test]
+fn a_lost_reply_is_found_behind_pages_of_newer_posts() {
+    for service in ["wordpress", "mastodon", "github"] {
+        let mock = Mock::start(service);
+        let project = project(&[&mock], "    retry: 0", &[item(1, "Ferry")]);
+        break_down(&mock, Fate::LoseReply);
+        project.run().exits(1);
+        mock.relay.treat(|_| Fate::Pass);
+        mock.account().keys.clear();
+        mock.account().posts.extend((2..=120).map(|id| json!({"id": id.to_string()})));
+        project.run().exits(0).says("the post is there");
+        assert_eq!(mock.posts().len(), 120, "{service}");
+    }
+}
+
+#[test]
+fn matrix_stores_an_image_once_through_a_lost_reply_and_a_kill() {
+    let (site, room) = (pictures(), Mock::start("matrix"));
+    let pictured = |id| with(item(id, "Ferry"), "image", format!("{}/small.png", site.url));
+    let project = project(&[&room], "", &[pictured(1)]);
+    room.relay.treat_once("upload", Fate::LoseReply);
+    project.run().exits(0);
+    room.relay.treat_once("upload", Fate::HoldReply);
+    list(&project, &[pictured(2)]);
+    let running = project.start();
+    eventually("the image is there", || room.account().uploads.len() == 2);
+    running.kill();
+    project.run().exits(0);
+    assert_eq!((room.posts().len(), room.account().uploads.len()), (2, 2));
+    assert!(room.posts()[1].to_string().contains("mxc://matrix.test/998"));
+
+    room.account().free_addresses = 0;
+    list(&project, &[pictured(3)]);
+    project.run().exits(0);
+    assert!(room.posts()[2].to_string().contains("mxc://matrix.test/3"), "it is uploaded in the plain way");
+}
+
+#[test]
+fn an_image_whose_server_stays_down_costs_no_edit_and_joins_the_post_later() {
+    let (status, blog) = (Arc::new(AtomicU16::new(503)), Mock::start("wordpress"));
+    let answer = status.clone();
+    let site =
+        Site::answering(move |_| (StatusCode::from_u16(answer.load(Ordering::Relaxed)).unwrap(), noise(8, 6, 1)));
+    let pictured = |title| with(item(1, title), "image", format!("{}/a.png", site.url));
+    let project = project(&[&blog], "    retry: 0", &[]);
+    for title in ["One", "Two"] {
+        list(&project, &[pictured(title)]);
+        project.run().exits(1).says("getting the image");
+        assert_eq!(run_later(&project, 2), "succeeded");
+        assert_eq!(blog.posts()[0]["title"], title);
+    }
+    status.store(200, Ordering::Relaxed);
+    list(&project, &[pictured("Three")]);
+    project.run().exits(0);
+    assert_eq!(blog.posts()[0]["featured_media"], 1);
+}
+
+#[test]
+fn an_image_whose_server_hangs_is_waited_for_once_and_costs_no_post() {
+    let (site, mocks) = (pictures(), ["wordpress", "ghost"].map(Mock::start));
+    let hanging = Relay::to(&site.url);
+    hanging.treat(|_| Fate::HoldReply);
+    let pictured = with(item(1, "Ferry"), "image", format!("{}/small.png", hanging.url));
+    let project = project(&mocks.each_ref(), "    retry: 0\n    timeout: 6s", &[pictured]);
+    project.run().exits(1).says("getting the image: no answer");
+    assert_eq!(hanging.count(), 1);
+    assert_eq!(run_later(&project, 2), "succeeded");
+    assert_eq!(mocks.each_ref().map(|mock| mock.posts().len()), [1; 2]);
+}
+
+#[test]
 fn a_doubt_is_settled_after_the_service_has_forgotten_the_key() {
     for (service, fate) in
         ["mastodon", "matrix"].into_iter().flat_map(|it| [(it, Fate::LoseReply), (it, Fate::LoseRequest)])
@@ -110,6 +193,23 @@ fn a_doubt_is_settled_after_the_service_has_forgotten_the_key() {
         assert_eq!(run_later(&project, 30), "succeeded");
         assert_eq!(mock.posts().len(), 2, "{service} {fate:?}");
     }
+}
+
+#[test]
+fn mastodon_is_searched_for_the_text_that_was_sent_last() {
+    let network = Mock::start("mastodon");
+    let flow =
+        |title| format!("steps: [{{ retry: 0, settle: 50ms, publish: {{ to: mastodon, key: a, title: {title} }} }}]");
+    let project = network.set_up(Project::new(), "mastodon");
+    for (title, fate) in [("Open", Fate::LoseRequest), ("Shut", Fate::LoseReply)] {
+        project.write("flow.yaml", flow(title));
+        break_down(&network, fate);
+        project.run().exits(1);
+    }
+    network.relay.treat(|_| Fate::Pass);
+    network.account().keys.clear();
+    project.run().exits(0);
+    assert_eq!(network.posts().iter().map(|post| &post["status"]).collect::<Vec<_>>(), ["Shut"]);
 }
 
 #[test]

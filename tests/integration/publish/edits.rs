@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{SERVICES, flow, item, list, pictures, project, with};
+use super::{SERVICES, flow, item, list, pictures, project, project_with_drafts, with};
 use crate::support::services::Mock;
 use crate::support::{Fate, Project};
 
@@ -10,7 +10,7 @@ use crate::support::{Fate, Project};
 fn a_changed_item_edits_its_posts_in_place() {
     let (site, mocks) = (pictures(), SERVICES.map(Mock::start));
     let ferry = |title| with(item(1, title), "image", format!("{}/small.png", site.url));
-    let project = project(&mocks.each_ref(), "      status: draft", &[ferry("Fery"), item(2, "Bridge")]);
+    let project = project_with_drafts(&mocks.each_ref(), "", &[ferry("Fery"), item(2, "Bridge")]);
     project.run().exits(0);
     mocks[0].account().posts[0]["status"] = "publish".into();
     list(&project, &[ferry("Ferry"), with(item(2, "Bridge"), "url", "https://town.example.com/unwatched")]);
@@ -58,7 +58,7 @@ fn an_update_makes_no_new_post_and_a_new_watch_is_no_update() {
     project.write("flow.yaml", &from_now);
     project.run().exits(0);
     list(&project, &[item(1, "Archive, corrected")]);
-    project.run().exits(0).says("was never posted here");
+    project.run().exits(0).says("has no post of it here");
     project.write("flow.yaml", from_now.replace("[title, text]", "[title, text, url]"));
     assert_eq!(project.outputs()["posts"], json!([]));
     assert_eq!(blog.relay.count(), 0);
@@ -80,6 +80,38 @@ fn a_destination_that_is_down_holds_up_no_correction() {
     project.run().exits(0);
     assert!(network.posts()[0]["status"].as_str().unwrap().starts_with("Ferry"));
     assert_eq!((blog.relay.count(), network.posts().len(), network.account().edits), (2, 1, 0));
+}
+
+#[test]
+fn an_item_that_went_to_a_fallback_can_still_be_edited() {
+    let (blog, network) = (Mock::start("wordpress"), Mock::start("mastodon"));
+    let fallback = "    fallback: [write: { path: spare.txt, append: true, content: x }]";
+    let other = format!("  - for_each: steps.fresh\n    http: {{ url: {}, json: 1 }}\n{fallback}", network.relay.url);
+    let project = project(&[&blog, &network], &format!("{fallback}\n{other}"), &[item(1, "Fery")]);
+    project.write("flow.yaml", format!("allow_hosts: [127.0.0.1]{}", project.read("flow.yaml")));
+    network.account().refusal = Some((422, json!({"error": "No."})));
+    project.run().exits(0);
+    network.account().refusal = None;
+    list(&project, &[item(1, "Ferry")]);
+    project.run().exits(0);
+    assert_eq!(blog.posts()[0]["title"], "Ferry");
+    assert_eq!((network.relay.count(), project.read("spare.txt").as_str()), (2, "xx"));
+}
+
+#[test]
+fn a_change_to_an_unfinished_item_does_not_undo_its_fallback() {
+    let [blog, spare, network] = ["wordpress", "github", "mastodon"].map(Mock::start);
+    let more = r#"    fallback: [publish: { to: github, title: "{{ item.title }}" }]
+  - { for_each: steps.fresh, publish: { to: mastodon, title: "{{ item.title }}" } }"#;
+    let project = network.set_up(spare.set_up(project(&[&blog], more, &[item(1, "Fery")]), "github"), "mastodon");
+    let refuse = |refusal: Option<_>| [&blog, &network].map(|mock| mock.account().refusal.clone_from(&refusal));
+    refuse(Some((422, json!({"error": "No."}))));
+    project.run().exits(1);
+    refuse(None);
+    list(&project, &[item(1, "Ferry")]);
+    project.run().exits(0);
+    project.run().exits(0);
+    assert_eq!([&blog, &spare, &network].map(|mock| mock.posts().len()), [0, 1, 1]);
 }
 
 #[test]
@@ -109,6 +141,23 @@ fn an_edit_that_fails_comes_back_and_a_deleted_post_is_left() {
     list(&project, &[item(1, "Three")]);
     project.run().exits(0).says("has been deleted there");
     assert!(tracker.posts().is_empty());
+}
+
+#[test]
+fn a_post_in_the_trash_or_removed_from_the_room_is_not_brought_back() {
+    let (blog, room) = (Mock::start("wordpress"), Mock::start("matrix"));
+    let project = project(&[&blog, &room], "", &[item(1, "One")]);
+    project.write("flow.yaml", flow("[wordpress: { status: draft }, matrix]", ""));
+    project.run().exits(0);
+    blog.account().posts[0]["status"] = "trash".into();
+    room.account().posts[0]["content"] = json!({});
+    for (title, to) in [("Two", "[wordpress: { status: draft }, matrix]"), ("Three", "[wordpress, matrix]")] {
+        project.write("flow.yaml", flow(to, ""));
+        list(&project, &[item(1, title)]);
+        let posts = project.run().exits(0).says("has been deleted there").json()["outputs"]["posts"].take();
+        assert_eq!([&posts[0]["wordpress"]["outcome"], &posts[0]["matrix"]["outcome"]], ["left"; 2]);
+    }
+    assert_eq!((blog.posts()[0]["status"].as_str(), room.account().edits), (Some("trash"), 0));
 }
 
 #[test]

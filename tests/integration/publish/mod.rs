@@ -55,6 +55,14 @@ fn project(mocks: &[&Mock], more: &str, items: &[Json]) -> Project {
     mocks.iter().fold(project, |project, mock| mock.set_up(project, mock.service))
 }
 
+/// As [`project`], with `status: draft` for the blogs.
+fn project_with_drafts(mocks: &[&Mock], more: &str, items: &[Json]) -> Project {
+    let project = project(mocks, more, items);
+    let drafts = "wordpress: { status: draft }, ghost: { status: draft }";
+    project.write("flow.yaml", project.read("flow.yaml").replace("wordpress, ghost", drafts));
+    project
+}
+
 fn list(project: &Project, items: &[Json]) {
     project.write("items.json", json!(items).to_string());
 }

@@ -53,6 +53,16 @@ fn a_refusal_quotes_the_service_and_points_at_the_destination() {
 }
 
 #[test]
+fn a_wrong_password_names_the_variables() {
+    let blog = Mock::start("wordpress");
+    blog.account().refusal = Some((401, json!({"message": "You are not currently logged in."})));
+    let project = project(&[&blog], "", &[item(1, "Ferry")]);
+    project.run().exits(1).says("check WORDPRESS_USER and WORDPRESS_PASSWORD");
+    project.write("flow.yaml", flow("gitea", ""));
+    project.run().exits(2).says("needs GITEA_URL, GITEA_REPO and GITEA_TOKEN");
+}
+
+#[test]
 fn a_session_is_reused_renewed_and_never_readable() {
     let network = Mock::start("bluesky");
     let project = project(&[&network], "", &[]);

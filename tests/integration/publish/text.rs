@@ -4,7 +4,7 @@ use openclaw::publish::{Picture, PictureLimits, Post, Service};
 use serde_json::json;
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{SERVICES, flow, item, pictures, project, with};
+use super::{SERVICES, flow, item, pictures, project, project_with_drafts, with};
 use crate::support::services::{Mock, noise};
 
 const LINK: &str = "https://town.example.com/news/2030/the-ferry-is-back-after-the-winter?from=feed";
@@ -107,8 +107,8 @@ fn each_service_gets_its_own_form_of_one_post() {
     let (site, mocks) = (pictures(), SERVICES.map(Mock::start));
     let text = "Größe: [times](https://a.org/t) [gallery] <script>x()</script>\n\nSee https://a.org/b.";
     let ferry = with(with(item(1, "<b> & co"), "text", text), "image", format!("{}/small.png", site.url));
-    let more = "      tags: [harbour]\n      categories: News\n      status: draft\n      alt: A boat";
-    project(&mocks.each_ref(), more, &[ferry]).run().exits(0);
+    let more = "      tags: [harbour]\n      categories: News\n      alt: A boat";
+    project_with_drafts(&mocks.each_ref(), more, &[ferry]).run().exits(0);
     let [wordpress, ghost, bluesky, mastodon, matrix, gitea, github] =
         mocks.each_ref().map(|mock| mock.posts().remove(0));
 
@@ -146,7 +146,7 @@ fn each_service_gets_its_own_form_of_one_post() {
     let html = matrix["content"]["formatted_body"].as_str().unwrap();
     assert!(
         html.starts_with("<p><strong>&lt;b&gt; &amp; co")
-            && html.ends_with("<img src=\"mxc://matrix.test/1\" alt=\"A boat\">"),
+            && html.ends_with("<img src=\"mxc://matrix.test/999\" alt=\"A boat\">"),
         "{html}"
     );
     assert_eq!([&gitea["labels"], &github["labels"]], [&json!([3]), &json!(["harbour"])]);
@@ -174,6 +174,39 @@ fn a_value_mentions_nobody_and_the_author_may() {
     assert_eq!(shown(&github["title"]), "@·all");
     assert_eq!(matrix["content"]["m.mentions"], json!({}));
     assert!(!bluesky["facets"].to_string().contains("mention"));
+}
+
+#[test]
+fn a_number_in_a_value_names_no_issue_and_the_authors_does() {
+    let mocks = ["github", "mastodon"].map(Mock::start);
+    let text = "No. #12, a/b#3 \\#4 `#5` &#54; <https://a.org/#7> #tag";
+    let project = project(&mocks.each_ref(), "", &[with(item(1, "Part #2"), "text", text)]);
+    project.write("flow.yaml", project.read("flow.yaml").replace("{{ item.text }}", "{{ item.text }} see #8"));
+    project.run().exits(0);
+    let issue = mocks[0].posts().remove(0);
+    let [title, body] = ["title", "body"].map(|name| issue[name].as_str().unwrap().replace('\u{2060}', "·"));
+    assert_eq!(title, "Part #·2");
+    assert!(body.contains("No. #·12, a/b#·3 \\#·4 `#5` &#54; <https://a.org/#7> #tag see #8"), "{body}");
+    assert!(mocks[1].posts()[0]["status"].as_str().unwrap().contains("#tag see #8"));
+}
+
+#[test]
+fn a_draft_goes_to_no_destination_that_would_show_it() {
+    let (blog, network) = (Mock::start("wordpress"), Mock::start("mastodon"));
+    let entry = |id, title, status| with(item(id, title), "status", status);
+    let items = [entry(1, "Secret", "draft"), entry(2, "Open", "published")];
+    let project = project(&[&blog, &network], "      status: draft", &items);
+    project.run().exits(2).says("`mastodon` has no drafts").says("flow.yaml:9:23");
+    assert_eq!(blog.relay.count(), 0);
+
+    project.write("flow.yaml", flow("[wordpress, mastodon]", "      status: \"{{ item.status }}\""));
+    project.run().says("`mastodon` has no drafts");
+    assert_eq!((blog.posts().len(), network.posts().len()), (2, 1));
+    assert!(network.posts()[0]["status"].as_str().unwrap().starts_with("Open"));
+
+    project.write("flow.yaml", flow("[wordpress, mastodon: { status: published }]", "      status: draft"));
+    project.run().exits(0);
+    assert_eq!((blog.posts().len(), network.posts().len()), (2, 2));
 }
 
 #[test]

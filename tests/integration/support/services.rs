@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
 use axum::http::StatusCode;
@@ -24,6 +25,12 @@ pub struct Account {
     pub edits: usize,
     /// The post that each idempotency key has made.
     pub keys: HashMap<String, usize>,
+    /// How long Mastodon is at work on a post before it notes the key.
+    pub takes: Duration,
+    /// Posts at which it is still at work, each with when it began and its key.
+    under_way: Vec<(Instant, String, Json)>,
+    /// How many further addresses for images Matrix hands out.
+    pub free_addresses: usize,
     /// Only the access token with this number works.
     pub session: usize,
     pub sign_ins: usize,
@@ -41,7 +48,7 @@ pub struct Mock {
 
 impl Mock {
     pub fn start(service: &'static str) -> Self {
-        let account = Arc::new(Mutex::new(Account::default()));
+        let account = Arc::new(Mutex::new(Account { free_addresses: 1000, ..Account::default() }));
         let shared = account.clone();
         let site = Site::answering(move |request| {
             let account = &mut *shared.lock();
@@ -122,6 +129,10 @@ impl Account {
         (200, post.clone())
     }
 
+    fn post(&self, id: &str) -> (u16, Json) {
+        self.posts.iter().find(|post| post["id"] == id).map_or(NOT_FOUND, |post| (200, post.clone()))
+    }
+
     fn upload(&mut self, request: &Received) -> usize {
         self.uploads.push(request.clone());
         self.uploads.len()
@@ -147,6 +158,7 @@ impl Account {
                     |post: &Json| json!({"id": post["id"], "link": post["link"], "content": {"raw": post["content"]}});
                 (200, self.page(request, 20).iter().map(shown).collect())
             }
+            ("GET", ["posts", id]) => self.post(id),
             ("POST", ["tags"]) => (400, json!({"code": "term_exists", "data": {"term_id": 7}})),
             ("POST", ["categories"]) => (201, json!({"id": 8})),
             ("POST", ["media"]) => (201, json!({"id": self.upload(request)})),
@@ -223,6 +235,12 @@ impl Account {
         if request.header("authorization") != Some(&format!("Bearer {SECRET}")) {
             return (401, json!({"error": "The access token is invalid"}));
         }
+        let takes = self.takes;
+        let finished: Vec<_> = self.under_way.extract_if(.., |(began, ..)| began.elapsed() >= takes).collect();
+        for (_, key, status) in finished {
+            self.keys.insert(key, self.posts.len());
+            self.add(status);
+        }
         let status = || {
             let mut status = request.json();
             let text =
@@ -243,6 +261,10 @@ impl Account {
                 (422, json!({"error": "Validation failed: Text character limit of 500 exceeded"}))
             }
             ("POST", ["statuses"]) => match request.header("idempotency-key") {
+                Some(key) if !takes.is_zero() && !self.keys.contains_key(key) => {
+                    self.under_way.push((Instant::now(), key.to_owned(), status()));
+                    (504, Json::Null)
+                }
                 Some(key) => (200, self.add_once(key, status())),
                 None => (200, self.add(status())),
             },
@@ -263,6 +285,19 @@ impl Account {
                 Some(id) => self.edit(id, &json!({"content": request.json()["m.new_content"]})),
                 None => (200, self.add_once(transaction, json!({"content": request.json()}))),
             },
+            ["rooms", _, "event", id] => self.post(id),
+            ["create"] if self.free_addresses == 0 => (429, json!({"errcode": "M_LIMIT_EXCEEDED"})),
+            ["create"] => {
+                self.free_addresses -= 1;
+                (200, json!({"content_uri": format!("mxc://matrix.test/{}", self.free_addresses)}))
+            }
+            ["upload", _, _] if self.uploads.iter().any(|upload| upload.path == request.path) => {
+                (409, json!({"errcode": "M_CANNOT_OVERWRITE_MEDIA"}))
+            }
+            ["upload", _, _] => {
+                self.upload(request);
+                (200, json!({}))
+            }
             ["upload"] => (200, json!({"content_uri": format!("mxc://matrix.test/{}", self.upload(request))})),
             _ => NOT_FOUND,
         }
