@@ -186,7 +186,7 @@ impl Attempt {
             caching: frame.caching,
             timeout: own_timeout.into_iter().chain(self.task.time_left).min(),
             first_started: self.task.first_started.map(instant),
-            files_dir: self.execution.store.files_dir(&self.execution.run.id),
+            files_dir: self.execution.files_dir.clone(),
             // An approval is for what the person saw, not for whatever the step has become since.
             approved: self.task.approved.as_ref().is_some_and(|approved| approved.record.input == input),
             settle: self.task.node.settle,

@@ -49,7 +49,8 @@ fn carry_out(
 ) {
     match command {
         Command::Attempt(ticket, task) => {
-            let attempt = Attempt::new(execution.clone(), parent.cloned(), task).run();
+            // Boxed, since spawning copies a future several times, and this one is large.
+            let attempt = Box::pin(Attempt::new(execution.clone(), parent.cloned(), task).run());
             tasks.spawn(async move { (ticket, Answer::Attempted(Box::new(attempt.await))) });
         }
         Command::Wait(ticket, duration) => {

@@ -1,5 +1,6 @@
 //! One execution of a run, as its steps share it: where their records go, and who is watching.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -23,6 +24,8 @@ pub struct Execution {
     pub run: Run,
     pub secrets: Secrets,
     pub clock: Clock,
+    /// Where its steps save screenshots and the like.
+    pub files_dir: PathBuf,
     pub stop: Stop,
     pub stand_in: Option<Arc<dyn StandIn>>,
     /// Roughly how many bytes of outputs are held in memory.
@@ -39,6 +42,7 @@ impl Execution {
     pub fn new(store: Store, run: Run, secrets: Secrets, clock: Clock, observer: Option<Arc<dyn Observer>>) -> Self {
         let room = Arc::new(Semaphore::new(MOST_QUEUED_BYTES as usize));
         Self {
+            files_dir: store.files_dir(&run.id),
             store,
             run,
             secrets,

@@ -1,5 +1,6 @@
 //! `when` for items: a branch that has sent something stays chosen, and what it needed is needed no more.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde_json::Value as Json;
@@ -13,13 +14,13 @@ use crate::store::{ItemId, Items};
 use crate::template::Reference;
 
 /// The frame in which to run the step, or none if it is skipped. `whole` has the items of all that is inside it, if there are any.
-pub fn choose(frame: &Frame, whole: Option<&Frame>, node: &Node) -> Result<Option<Frame>> {
-    let Some(when) = &node.when else { return Ok(Some(frame.clone())) };
+pub fn choose<'f>(frame: &'f Frame, whole: Option<&Frame>, node: &Node) -> Result<Option<Cow<'f, Frame>>> {
+    let Some(when) = &node.when else { return Ok(Some(Cow::Borrowed(frame))) };
     let holds = frame.evaluate(when).map(|value| value.is_true());
     let Some(whole) = whole.filter(|_| node.is_effect) else {
         let has_sent = |whole: &Frame| !sent_by_branch(frame, whole, node).is_empty();
         return Ok((whole.is_some_and(|whole| whole.concern.is_in_element() && has_sent(whole)) || holds?)
-            .then(|| frame.clone()));
+            .then_some(Cow::Borrowed(frame)));
     };
 
     let (ledger, address, subjects) = (&frame.past.ledger, whole.address(), &whole.concern.subjects);
@@ -45,7 +46,7 @@ pub fn choose(frame: &Frame, whole: Option<&Frame>, node: &Node) -> Result<Optio
     if !rivals.is_empty() {
         frame.concern_mut().rules_out.extend(rivals);
     }
-    Ok(Some(frame))
+    Ok(Some(Cow::Owned(frame)))
 }
 
 /// The items for which another step of the same branch has sent something: an effect under the same condition, or one

@@ -228,7 +228,7 @@ fn done_before(port: &Port, frame: &Frame, node: &Node, done: Option<&Earlier>, 
     report.tally.has_acted_before = true;
     if !has_other_record
         && !done.is_from_this_execution
-        && frame.past.get(&frame.record_key()).is_none_or(|own| !own.record.has_touched())
+        && frame.past.get(frame).is_none_or(|own| !own.record.has_touched())
     {
         let mut record = frame.plain_record(node, port.now());
         (record.what, record.output) = (format!("done before: {}", done.record.what), done.record.output.clone());

@@ -258,7 +258,7 @@ impl Frame {
     /// What is known from before of the step here. For items that is in the ledger, and otherwise in the run's records.
     pub(super) fn earlier(&self, node: &Node) -> Option<Arc<Earlier>> {
         let in_ledger = |subject| self.past.ledger.get(subject, &self.address());
-        let in_run = || self.past.get(&self.record_key()).filter(|_| self.replay > Replay::Nothing);
+        let in_run = || self.past.get(self).filter(|_| self.replay > Replay::Nothing);
         let own = match self.purpose(node) {
             None => in_run(),
             Some(Purpose::Run) => in_ledger(self.pass.context)

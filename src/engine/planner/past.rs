@@ -9,6 +9,7 @@ use serde_json::Value as Json;
 use super::BoundFlow;
 use super::destinations::Destinations;
 use super::detour::Results;
+use super::frame::Frame;
 use super::ledger::Ledger;
 use crate::failure::{Failure, Result};
 use crate::flow::{Block, Body, FALLBACK, Node, Plan};
@@ -73,8 +74,9 @@ impl Past {
         self.records.lock().values().cloned().collect()
     }
 
-    pub(super) fn get(&self, key: &str) -> Option<Arc<Earlier>> {
-        self.records.lock().get(key).cloned()
+    /// The record of the step at `frame`. Most runs have none to look through.
+    pub(super) fn get(&self, frame: &Frame) -> Option<Arc<Earlier>> {
+        Some(self.records.lock()).filter(|records| !records.is_empty())?.get(&frame.record_key()).cloned()
     }
 
     /// Keeps the result of a step that this execution may come to again.

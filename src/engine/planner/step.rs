@@ -1,5 +1,6 @@
 //! One step, or one item of a loop: `when`, `once`, `repeat` and `on_error`.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -113,10 +114,11 @@ pub async fn instance(port: &Port, frame: &Frame, node: &Arc<Node>) -> Report {
     let is_done = record.is_some_and(|record| record.status == StepStatus::Succeeded && record.once.is_some())
         && frame.session.is_none();
 
-    let chosen = if has_started { Ok(Some(frame.clone())) } else { branches::choose(frame, whole.as_ref(), node) };
+    let chosen =
+        if has_started { Ok(Some(Cow::Borrowed(frame))) } else { branches::choose(frame, whole.as_ref(), node) };
     let (mut report, claimed) = match chosen {
         Ok(Some(frame)) if is_done || node.once.is_none() => (recovery::run(port, &frame, node).await, None),
-        Ok(Some(frame)) => Box::pin(under_key(port, frame, whole.as_ref(), node)).await,
+        Ok(Some(frame)) => Box::pin(under_key(port, frame.into_owned(), whole.as_ref(), node)).await,
         Ok(None) => (skipped(frame, whole.as_ref(), node), None),
         Err(failure) => (frame.stopped(node, failure), None),
     };
@@ -126,10 +128,7 @@ pub async fn instance(port: &Port, frame: &Frame, node: &Arc<Node>) -> Report {
         || report.is_on_record
         || report.partial.is_some();
     // The record of a started effect is only ever replaced by its outcome.
-    if !has_run
-        && !has_started
-        && frame.past.get(&frame.record_key()).is_none_or(|earlier| !earlier.record.has_touched())
-    {
+    if !has_run && !has_started && frame.past.get(frame).is_none_or(|earlier| !earlier.record.has_touched()) {
         report.record = Some(Box::new(frame.plain_record(node, port.now())));
     }
     if report.failure().is_some_and(Failure::is_ordinary) && branches::can_do_without(frame, node) {
@@ -266,7 +265,7 @@ pub fn begin_holder(port: &Port, frame: &Frame, mut record: StepRecord) -> Box<S
 
 pub async fn rounds(port: &Port, frame: &Frame, node: &Arc<Node>) -> Report {
     let Some(repeat) = &node.repeat else { return delivery::run(port, frame, node).await };
-    let ran_out = frame.past.get(&frame.record_key()).is_some_and(|earlier| {
+    let ran_out = frame.past.get(frame).is_some_and(|earlier| {
         earlier.record.error.as_ref().is_some_and(|error| error.step == Some(frame.shown_path()))
     });
     // Keeping the rounds of a poll that ran out would only run out again.
