@@ -8,7 +8,7 @@ use super::OldRun;
 use super::keys::{Address, Keys};
 use crate::store::outline::{self, Known};
 use crate::store::{Attempted, Connection, Effect, ItemId, LedgerRow, Purpose, StepOutline, StepRecord, StepStatus};
-use crate::store::{execute, ledger, steps};
+use crate::store::{execute, ledger, rows, steps};
 
 pub struct LedgerRows<'a> {
     pub db: &'a Connection,
@@ -26,7 +26,7 @@ type Skipped = HashMap<Option<ItemId>, Vec<(String, String)>>;
 
 impl LedgerRows<'_> {
     pub fn add(&self, records: &[StepRecord]) -> Attempted<()> {
-        let (mut known, skipped) = (outline::load(self.db, &self.run.flow)?, self.skipped(records));
+        let (mut known, skipped) = (outline::load(self.db, &self.run.flow)?, self.skipped(records)?);
         for record in records {
             let Some(purpose) = purpose_of(record) else { continue };
             let address = self.keys.address(record);
@@ -66,8 +66,10 @@ impl LedgerRows<'_> {
     }
 
     /// Format 1 went on with a run's old reads, so what `when` had ruled out stayed so. A step that was
-    /// skipped beside a tolerated failure may only be waiting for that step to succeed.
-    fn skipped(&self, records: &[StepRecord]) -> Skipped {
+    /// skipped beside a tolerated failure may only be waiting for that step to succeed, and one with `once` for another key.
+    fn skipped(&self, records: &[StepRecord]) -> Attempted<Skipped> {
+        let with_once: Vec<String> =
+            rows(self.db, "SELECT step FROM memories WHERE kind = 'once'", [], |row| row.get(0))?;
         let failed: HashSet<Option<ItemId>> =
             records.iter().filter(|record| record.tolerated).map(|record| self.keys.address(record).item).collect();
         let mut skipped = Skipped::new();
@@ -77,11 +79,11 @@ impl LedgerRows<'_> {
                 Some(_) => !failed.contains(&item) && !failed.contains(&None),
                 None => failed.is_empty() && !record.key.contains('['),
             };
-            if is_a_choice {
+            if is_a_choice && with_once.iter().all(|id| step.rsplit('/').next() != Some(id)) {
                 skipped.entry(item).or_default().extend(parts.into_iter().map(|part| (step.clone(), part)));
             }
         }
-        skipped
+        Ok(skipped)
     }
 
     fn add_for_items(&self, record: &StepRecord, row: &LedgerRow, parts: &[String]) -> Attempted<()> {

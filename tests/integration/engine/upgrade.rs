@@ -69,6 +69,7 @@ impl Upgraded {
         let project = Project::new()
             .env("SITE", &site.url)
             .env("DISCORD_WEBHOOK_URL", &format!("{}/api/webhooks/1/a-secret-hook", site.url))
+            .env("DAY", "tuesday")
             .env("TOKEN", "later-token")
             .env("OPENCLAW_CLUSTER_KEY", KEY)
             .env("OPENCLAW_KEEP_FOR", "5000w");
@@ -317,6 +318,13 @@ fn a_branch_that_has_sent_something_stays_chosen() {
     let store = Upgraded::from("branch");
     store.run("a").exits(0);
     store.ends_with("B a");
+}
+
+#[test]
+fn a_digest_that_was_skipped_for_the_days_key_gets_the_owed_item_on_another_day() {
+    let store = Upgraded::from("daily");
+    store.run("a b").exits(0);
+    store.ends_with("X b, B b");
 }
 
 #[test]
