@@ -83,3 +83,21 @@ fn the_ledger_takes_a_command_that_is_longer_than_an_entry_of_an_index() {
     project.run().exits(0);
     assert_eq!(project.cluster().query("SELECT length(what) > 10000 FROM openclaw.ledger"), "t\n");
 }
+
+#[test]
+fn the_rows_of_a_digest_stay_while_its_keys_are_listed_and_expire_with_them() {
+    let blog = Blog::start();
+    let project = on_cluster(blog.project(
+        "steps:\n  - {id: list, http: BLOG/items}\n  - {id: fresh, dedupe: {items: '{{ steps.list.json }}', key: id, keep: 1s}}\n  \
+         - {when: steps.fresh, http: {url: BLOG/posts, body: \"{{ steps.fresh | map(attribute='id') | join }}\"}}",
+    ));
+    let _worker = project.worker();
+    let counts = "SELECT (SELECT count(*) FROM openclaw.ledger), (SELECT count(*) FROM openclaw.members)";
+    for (listed, expected) in [(&["a", "b"][..], "1|1\n"), (&["a", "b"], "1|1\n"), (&["c"], "1|0\n")] {
+        blog.list(listed);
+        project.run().exits(0);
+        assert_eq!(project.cluster().query(counts), expected);
+        std::thread::sleep(std::time::Duration::from_millis(1100));
+    }
+    assert_eq!(blog.posts(), ["ab", "c"]);
+}
