@@ -49,8 +49,8 @@ fn carry_out(
 ) {
     match command {
         Command::Attempt(ticket, task) => {
-            let attempt = Attempt::new(execution.clone(), parent.cloned(), task);
-            tasks.spawn(async move { (ticket, Answer::Attempted(Box::new(attempt.run().await))) });
+            let attempt = Attempt::new(execution.clone(), parent.cloned(), task).run();
+            tasks.spawn(async move { (ticket, Answer::Attempted(Box::new(attempt.await))) });
         }
         Command::Wait(ticket, duration) => {
             let (execution, level) = (execution.clone(), Attempt::stop_level_within(parent));
@@ -108,7 +108,7 @@ async fn claim(execution: &Execution, request: ClaimRequest) -> Result<Claimed> 
 
 pub async fn ask_for_key(store: &Store, run: RunSeq, request: &ClaimRequest) -> Result<Claim> {
     let (flow, step) = (request.flow.clone(), request.step_id.clone());
-    let name = MemoryName { flow, step, kind: "once", scope: Key::of(""), label: String::new() };
+    let name = MemoryName { flow, step, kind: "once", scope: Key::of(""), written_scope: None, label: String::new() };
     store.claim(name, Key::of(&request.key), run, request.step_key.clone()).await
 }
 

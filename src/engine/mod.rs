@@ -9,6 +9,7 @@ mod draft;
 mod driver;
 mod element_name;
 mod execution;
+mod journals;
 mod memory;
 mod outputs;
 #[cfg(feature = "temporal")]

@@ -7,6 +7,7 @@ pub mod cache;
 mod compression;
 mod connection;
 mod decisions;
+mod dropping;
 mod fate;
 mod items;
 mod ledger;
@@ -17,16 +18,20 @@ mod once;
 mod outline;
 #[cfg(feature = "temporal")]
 mod postgres;
+mod posts;
 mod prune;
 mod records;
 mod runs;
+mod scopes;
 mod scratch;
 mod slots;
 mod sql;
 mod step_record;
 mod steps;
+mod updates;
 mod upgrade;
 mod values;
+mod waiting;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -46,16 +51,19 @@ pub use items::{Handout, Holder, Offer, Offered, Reserved, SealedOrigin, Wanted}
 pub use liveness::RunLock;
 pub use memories::{FlowIdentity, MemoryName, MemorySummary, OpenItem, Selection};
 pub use once::Claim;
-pub use outline::StepOutline;
+pub use outline::{Loop, StepOutline, Surroundings};
 #[cfg(feature = "temporal")]
 pub use postgres::{Permit, Write};
+pub use posts::{OpenedPost, PostOwner, PostRequest};
 pub use prune::Retention;
 pub use records::{Effect, ItemId, Items, Key, OnceKey, Purpose, RunSeq, RunStatus, StepStatus};
 pub use runs::{Closed, Ending, NewRun, Reopened, Run, RunFilter};
 pub use slots::{DueSlots, FURTHEST_AHEAD, MOST_QUEUED_SLOTS, PassedSlots};
 pub use step_record::{LedgerRow, OncePart, StepRecord, Trace};
 pub use steps::{LogLine, OpenStep, StepView};
+pub use updates::{UPDATE, Watched};
 pub use values::Comparison;
+pub use waiting::Wait;
 pub use writer::Durability;
 
 use sql::{Connection, Row, each_row, execute, insert, row, rows, value};

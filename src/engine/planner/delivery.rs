@@ -187,7 +187,7 @@ fn divide(frame: &Frame, node: &Node, subjects: &Items, address: &Address) -> (O
     let ledger = &frame.past.ledger;
     if let Some(subject) = frame.concern.subject {
         let done = ledger.get(subject, address).filter(|row| row.is_done());
-        let is_closed = frame.concern.subjects.first().is_some_and(|item| ledger.is_closed(*item));
+        let is_closed = frame.concern.subjects.first().is_some_and(|item| frame.is_closed_to(*item));
         let lacks_it = done.is_none() && !is_closed;
         return (done, lacks_it.then(|| Share { items: subjects.clone(), begun: None }).into_iter().collect());
     }
@@ -200,7 +200,7 @@ fn divide(frame: &Frame, node: &Node, subjects: &Items, address: &Address) -> (O
             done = done.filter(|latest| latest.record.started_at > row.record.started_at).or(Some(row.clone()));
         } else if let Some(row) = rows.iter().find_map(|(is_here, row)| row_of_begun(*is_here, row, node)) {
             begun.entry(row.subject).or_insert_with(|| (row.clone(), Vec::new())).1.push(item);
-        } else if !ledger.is_closed(item) {
+        } else if !frame.is_closed_to(item) {
             continue;
         }
         dealt_with.push(item);
@@ -254,7 +254,9 @@ fn prepares_files(frame: &Frame, node: &Node) -> bool {
 fn must_be_done_again(frame: &Frame, node: &Node) -> bool {
     let is_merged = node.action().is_some_and(|action| action.options.field("key").is_some());
     let is_write = node.role() == Role::Idempotent;
-    prepares_files(frame, node)
+    // So must a token be new, if it is got for each item by a step that says that a repeat is harmless.
+    let is_sign_in = node.idempotent && node.may_prepare() && !frame.passes_on_item_data(node);
+    (prepares_files(frame, node) || is_sign_in)
         && !is_merged
         && branches::has_work_below(frame, |below| if is_write { below.traits.reads_files } else { below.is_effect })
 }

@@ -141,6 +141,7 @@ impl Destinations {
             Some(Trouble::NoConnection | Trouble::Busy) => true,
             // A 5xx that one item gets twice may be that item's doing.
             Some(Trouble::Broken) => turn.is_effect && !turn.was_refused,
+            Some(Trouble::Unsettled) => failure.fault == Fault::Passing,
             Some(Trouble::SignedOut) | None => false,
         };
         if is_down {

@@ -10,11 +10,13 @@
 //! lack it, [`tries`] repeats it, and [`action`] has it attempted.
 
 mod action;
+mod apart;
 mod backlog;
 mod block;
 mod branches;
 mod catch_up;
 mod concern;
+mod cursors;
 mod delivery;
 mod destinations;
 mod detour;
@@ -24,6 +26,7 @@ mod elements;
 mod flow;
 mod frame;
 mod halves;
+mod kept_lists;
 mod ledger;
 mod lineage;
 mod once;

@@ -20,21 +20,29 @@ struct Table {
 }
 
 const FLOWS: Table = Table::plain("flows", "name, file, content, last_success_at");
-const MEMORIES: Table =
-    Table::plain("memories", "flow, step, kind, scope, label, give_up, swept_at, key_fields, starts_over");
+const MEMORIES: Table = Table::plain(
+    "memories",
+    "flow, step, kind, scope, label, give_up, swept_at, key_fields, written_scope, starts_over",
+);
 /// A feed's identities belong to its address, and not to one flow.
 const FEEDS: Table = Table { is_last_sealed: true, ..Table::plain("feeds", "address, entries") };
 /// The tables with a column `memory`. A parked item is not handed out again, so it goes along as seen.
-const CONTENTS: [Table; 3] = [
+const CONTENTS: [Table; 4] = [
     Table {
-        selected: "key, 'seen', listed_at, label, key_field",
-        ..Table::plain("items", "key, state, listed_at, label, key_field")
+        selected: "key, 'seen', listed_at, label, key_field, watched_fields, watched_values",
+        ..Table::plain("items", "key, state, listed_at, label, key_field, watched_fields, watched_values")
     },
     Table { name: "kept", columns: "name, run, value", selected: "name, 0, value", is_last_sealed: true },
     Table {
         name: "once",
         columns: "key, part, done, run, step, at, label, what, output",
         selected: "key, part, done, 0, step, at, label, what, output",
+        is_last_sealed: true,
+    },
+    Table {
+        name: "posts",
+        columns: "name, key, label, run, address, journal",
+        selected: "name, key, label, 0, address, journal",
         is_last_sealed: true,
     },
 ];
