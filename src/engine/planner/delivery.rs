@@ -199,7 +199,7 @@ fn divide(frame: &Frame, node: &Node, subjects: &Items, address: &Address) -> (O
         if let Some((_, row)) = rows.iter().find(|(is_here, row)| *is_here && row.is_done()) {
             done = done.filter(|latest| latest.record.started_at > row.record.started_at).or(Some(row.clone()));
         } else if let Some(row) = rows.iter().find_map(|(is_here, row)| row_of_begun(*is_here, row, node)) {
-            begun.entry(row.subject).or_insert_with(|| (row.clone(), Vec::new())).1.push(item);
+            begun.entry(row.subject).or_insert_with(|| (Box::new(row.clone()), Vec::new())).1.push(item);
         } else if !frame.is_closed_to(item) {
             continue;
         }
@@ -211,8 +211,8 @@ fn divide(frame: &Frame, node: &Node, subjects: &Items, address: &Address) -> (O
 }
 
 /// The row, if it shows that the step was begun for its items and must be finished for the same ones.
-fn row_of_begun<'r>(is_here: bool, earlier: &'r Earlier, node: &Node) -> Option<&'r Box<LedgerRow>> {
-    let (record, row) = (&earlier.record, earlier.record.ledger.as_ref()?);
+fn row_of_begun<'r>(is_here: bool, earlier: &'r Earlier, node: &Node) -> Option<&'r LedgerRow> {
+    let (record, row) = (&earlier.record, earlier.record.ledger.as_deref()?);
     let is_open = record.asked_at.is_some() || (record.may_have_arrived() && node.role() != Role::Idempotent);
     let is_part_done = record.has_touched() || (row.purpose == Purpose::Report && earlier.is_done());
     // In a browser's loop over items, each finds its own row, whichever others are there.

@@ -6,7 +6,7 @@ use super::delivery::{self, Share};
 use super::destinations::MOST_REFUSALS;
 use super::frame::Frame;
 use super::ledger::Address;
-use super::lineage::{sorted, without};
+use super::lineage::{sorted, union, without};
 use super::{End, Port, Report, detour, step};
 use crate::failure::Trouble;
 use crate::flow::Node;
@@ -45,7 +45,7 @@ pub async fn send(
     step::conclude(port, frame, &mut whole);
     port.log(&frame.shown_path(), "it was refused again, so it is sent in parts".into());
     let mut parts = first_parts(frame, items, &address);
-    let (mut sent, mut bad_in_a_row) = (Report::new(End::Skipped), 0);
+    let (mut sent, mut passed, mut bad_in_a_row) = (Report::new(End::Skipped), Vec::new(), 0);
     while let Some(part) = parts.pop().filter(|_| bad_in_a_row < MOST_REFUSALS) {
         let mut report = Report::new(End::Skipped);
         delivery::settle_all(port, frame, node, &part, &mut records, &mut report).await;
@@ -59,6 +59,9 @@ pub async fn send(
             continue;
         }
         bad_in_a_row = if is_refusal(&report) { bad_in_a_row + 1 } else { 0 };
+        if report.failure().is_none() {
+            passed.push(part);
+        }
         // A `once` key allows one message.
         let is_last =
             (frame.once.is_some() && report.tally.has_acted) || (report.failure().is_some() && !is_refusal(&report));
@@ -78,7 +81,10 @@ pub async fn send(
         sent.end = End::Done(sent.value().unwrap_or_else(|| ().into()));
         return Report { record: Some(Box::new(record)), ..sent };
     }
-    whole.tally.forgive(&done);
+    // A part that a condition has skipped goes on to later steps. The whole may yet want it, so it comes back.
+    let skipped = without(&union(&passed), &done);
+    whole.tally.forgive(&union([&done, &skipped]));
+    whole.tally.unfinished.push(skipped);
     whole.partial = sent.value().filter(|_| !done.is_empty());
     whole.absorb(sent);
     Report { is_on_record: true, ..whole }
