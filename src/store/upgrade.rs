@@ -14,7 +14,7 @@ use self::ledger_rows::LedgerRows;
 use super::backlog::{cursor_key, cursor_memory};
 use super::items::SealedOrigin;
 use super::records::AsJson;
-use super::{Attempted, Connection, ItemId, LedgerRow, Row, RunSeq, RunStatus, StepRecord};
+use super::{Attempted, Connection, Effect, ItemId, LedgerRow, Row, RunSeq, RunStatus, StepRecord};
 use super::{execute, fate, insert, ledger, memories, row, rows, steps, value};
 use crate::failure::Failure;
 
@@ -75,7 +75,7 @@ impl OldRun {
         let sql = format!("SELECT {}, input, output FROM steps WHERE run = ? ORDER BY started_at", steps::BRIEF);
         let records = rows(db, &sql, [self.seq], steps::whole)?;
         let keys = Keys::of(&records);
-        self.add_origins(db, &records, &keys)?;
+        let keeps_reads = self.add_origins(db, &records, &keys)?;
         let cursor = self.has_cursor.then(|| self.add_cursor(db)).transpose()?;
         let proposals = self.move_proposals(db, cursor)?;
         let sql = "SELECT id FROM items WHERE run = ? AND state <> 'seen' ORDER BY id";
@@ -95,10 +95,10 @@ impl OldRun {
         {
             ledger::delete_items(db, "id = ?", [cursor])?;
         }
-        // The steps for its items may run only when its change or cursor is there too.
-        let sql = "UPDATE items SET cohort = ?1 WHERE run = ?1 AND state <> 'seen' AND origin IS NOT NULL AND cohort IS NULL AND EXISTS \
-                   (SELECT 1 FROM items JOIN memories ON memories.id = memory WHERE run = ?1 AND kind <> 'dedupe')";
-        execute(db, sql, [self.seq]).map(drop)
+        // The steps for its items may run only when its change, its cursor or its reads are there too.
+        let sql = "UPDATE items SET cohort = ?1 WHERE run = ?1 AND state <> 'seen' AND origin IS NOT NULL AND cohort IS NULL AND (?2 OR EXISTS \
+                   (SELECT 1 FROM items JOIN memories ON memories.id = memory WHERE run = ?1 AND kind <> 'dedupe'))";
+        execute(db, sql, params![self.seq, keeps_reads]).map(drop)
     }
 
     /// The ledger's subject for the effects that are for no item.
@@ -106,16 +106,17 @@ impl OldRun {
         LedgerRow::subject_from(json!([self.given["inputs"], self.given["trigger"]]).to_string().as_bytes())
     }
 
-    /// Saves the run's inputs and trigger with one more field, and gives the id.
-    fn origin(&self, db: &Connection, field: &str, content: Json) -> Attempted<i64> {
-        let value =
-            json!({"inputs": self.given["inputs"], "trigger": self.given["trigger"], field: content}).to_string();
+    /// Saves the run's inputs and trigger with the other fields of an `origin`, and gives the id.
+    fn origin(&self, db: &Connection, mut origin: Json) -> Attempted<i64> {
+        (origin["inputs"], origin["trigger"]) = (self.given["inputs"].clone(), self.given["trigger"].clone());
+        let value = origin.to_string();
         SealedOrigin { id: LedgerRow::subject_from(value.as_bytes()), context: self.context(), value }.save(db)
     }
 
     /// Format 1 has only the hashes of the loop elements around an item's step. An item whose elements are not found
     /// among the run's values gets no origin, and is handed out when a run comes to its step and scope.
-    fn add_origins(&self, db: &Connection, records: &[StepRecord], keys: &Keys<'_>) -> Attempted<()> {
+    /// Gives whether any item keeps reads.
+    fn add_origins(&self, db: &Connection, records: &[StepRecord], keys: &Keys<'_>) -> Attempted<bool> {
         fn add_elements(value: &Json, known: &mut HashMap<String, Json>) {
             let elements = value.as_array().into_iter().flatten();
             known.extend(elements.clone().map(|element| (hash(&element.to_string()), element.clone())));
@@ -133,20 +134,31 @@ impl OldRun {
             let outputs = records.iter().filter_map(|record| parsed(record.output.as_deref()?));
             outputs.chain([self.given.clone(), scopes.into()]).for_each(|value| add_elements(&value, &mut known));
         }
+        let mut keeps_reads = false;
         for step in places {
             let Some(elements) = keys.elements(&step, &known) else { continue };
             let place: String = elements.iter().map(|(key, _)| format!("[{key}]")).collect();
+            // An item that was given back would have had fresh reads in format 1 too.
+            let sql = "SELECT memories.flow FROM items JOIN memories ON memories.id = memory \
+                       WHERE run = ? AND items.step = ? AND state IN ('reserved', 'owed') LIMIT 1";
+            let kept = value::<String>(db, sql, params![self.seq, step])?.map(|flow| {
+                let lines = [&flow].into_iter().chain(elements.iter().map(|(key, _)| key));
+                sources(records, &step, &lines.flat_map(|line| [line, "\n"]).collect::<String>())
+            });
+            let kept = kept.unwrap_or_default();
+            keeps_reads |= !kept.is_empty();
+            let origin = self.origin(db, json!({"loops": elements, "sources": kept}))?;
             let sql = "UPDATE items SET origin = ?, place = ? WHERE run = ? AND state <> 'seen' AND step = ?";
-            execute(db, sql, params![self.origin(db, "loops", json!(elements))?, place, self.seq, step])?;
+            execute(db, sql, params![origin, place, self.seq, step])?;
         }
-        Ok(())
+        Ok(keeps_reads)
     }
 
     fn add_cursor(&self, db: &Connection) -> Attempted<ItemId> {
         let merged = |maps: String| maps.lines().filter_map(parsed::<Map<_, _>>).flatten().collect::<Map<_, _>>();
         let snapshot = |row: &Row<'_>| Ok((row.get::<_, String>(0)?, merged(row.get(1)?)));
         let read = rows(db, "SELECT flow, value FROM snapshots WHERE run = ?", [self.seq], snapshot)?;
-        let origin = self.origin(db, "memory", json!(BTreeMap::from_iter(read)))?;
+        let origin = self.origin(db, json!({"memory": BTreeMap::from_iter(read)}))?;
         let (memory, _) = memories::find_or_create(db, &cursor_memory(&self.flow))?;
         let sql = "INSERT INTO items (memory, key, state, run, step, listed_at, label, flow, origin) \
                    VALUES (?, ?, 'owed', ?3, '', (SELECT started_at FROM runs WHERE seq = ?3), 'cursor', ?, ?)";
@@ -191,4 +203,20 @@ impl OldRun {
         }
         Ok(remembered)
     }
+}
+
+/// If `step` was given one value, its item is about the reads above it, which may have moved on since. So it keeps them.
+fn sources(records: &[StepRecord], step: &str, place: &str) -> Vec<Json> {
+    let lists_one = |input: Json| input["items"].as_array().is_some_and(|items| items.len() == 1);
+    let has_one_value =
+        |own: &&StepRecord| own.kind == "diff" || own.input.as_deref().and_then(parsed).is_some_and(lists_one);
+    let Some(own) = records.iter().find(|record| record.key == step).filter(has_one_value) else { return Vec::new() };
+    let source = |record: &StepRecord| {
+        let (block, id) = record.key.split_at(record.key.rfind('/').map_or(0, |slash| slash + 1));
+        let is_above = step.starts_with(block) && record.ended_at? <= own.started_at && !id.contains(['#', '[', '(']);
+        let is_read = record.effect == Effect::None && !matches!(&*record.kind, "dedupe" | "diff" | "approve");
+        let value: Json = record.output.as_deref().filter(|_| is_above && is_read).and_then(parsed)?;
+        Some(json!({"place": place, "path": ["steps", id], "value": value, "is_the_list": false}))
+    };
+    records.iter().filter_map(source).collect()
 }

@@ -351,6 +351,13 @@ fn each_destination_hears_of_each_change_once() {
 }
 
 #[test]
+fn a_change_is_told_with_the_page_that_it_was_found_in() {
+    let store = Upgraded::from("page");
+    store.run("8").exits(0);
+    store.ends_with("A 8, B 9 8");
+}
+
+#[test]
 fn a_cursor_finishes_what_it_read_before_it_moves_on() {
     let store = Upgraded::from("cursor");
     store.run("a b c d").exits(0);
