@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::compiler::Compiler;
 use super::names::record_of;
 use super::order::Order;
-use super::{Action, Body, Expr, STEP_KEYS};
+use super::{Action, Body, Expr, step_keys};
 use crate::failure::suggest;
 use crate::steps::{self, Field, KINDS, Kind, Placement, Shape};
 use crate::yaml::{Content, Entry, Node, Span};
@@ -43,7 +43,7 @@ impl Compiler<'_> {
         };
         let own: Vec<&Entry> = entries
             .iter()
-            .filter(|entry| !STEP_KEYS.contains(&entry.key.as_str()) && !entry.key.starts_with("x-"))
+            .filter(|entry| !step_keys().any(|key| key == entry.key) && !entry.key.starts_with("x-"))
             .collect();
         let head = own.iter().find(|entry| steps::find(&entry.key).is_some() || entry.key == "flow");
         let Some(head) = head.or_else(|| own.iter().find(|entry| entry.key == "steps")) else {
@@ -105,11 +105,11 @@ impl Compiler<'_> {
                 );
             }
             Some(_) => {
-                let known = STEP_KEYS.into_iter().chain(options.iter().map(|field| field.name.as_str()));
+                let known = step_keys().chain(options.iter().map(|field| field.name.as_str()));
                 self.mistake(&entry.key_span, format!("unknown key `{key}`"), hint(known.collect()));
             }
             None => {
-                let help = hint(kinds().chain(STEP_KEYS).collect())
+                let help = hint(kinds().chain(step_keys()).collect())
                     .unwrap_or_else(|| format!("the kinds are: {}", kinds().collect::<Vec<_>>().join(", ")));
                 self.mistake(&entry.key_span, format!("unknown step kind or key `{key}`"), help);
             }

@@ -38,7 +38,7 @@ pub use plan::{Action, Block, Body, Each, MemoryKind, Node, OnError, Plan, Repea
 pub use policy::ToolUse;
 pub use schedule::{Expression, Schedule};
 pub use source::{Mistakes, Source};
-pub use step::STEP_KEYS;
+pub use step::step_keys;
 pub use top::{FLOW_KEYS, compile, compile_call, compile_text, read_typed};
 pub use triggers::{CatchUp, Overlap, Triggers, Webhook, WrittenTriggers};
 pub use usage::Traits;

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::compiler::Compiler;
 use super::order::Order;
-use super::{Code, Expr, STEP_KEYS, conform, paths};
+use super::{Code, Expr, conform, paths, step_keys};
 use crate::failure::Failure;
 use crate::steps::{Field, Markup, Shape, is_template};
 use crate::template::{self, Template};
@@ -116,7 +116,7 @@ impl Compiler<'_> {
                 None => {
                     all_known = false;
                     let mut failure = conform::unknown_option(&entry.key, fields);
-                    if STEP_KEYS.contains(&entry.key.as_str()) {
+                    if step_keys().any(|key| key == entry.key) {
                         failure.help = Some(format!(
                             "`{}` belongs to the step: write it beside the kind, not inside it",
                             entry.key

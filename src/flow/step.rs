@@ -15,30 +15,10 @@ use crate::steps::{Period, Role, Shape};
 use crate::template::Template;
 use crate::yaml::{self, Span};
 
-pub const STEP_KEYS: [&str; 22] = [
-    "id",
-    "when",
-    "for_each",
-    "as",
-    "concurrency",
-    "repeat",
-    "needs",
-    "on_error",
-    "fallback",
-    "on_failure",
-    "refused_when",
-    "if_in_doubt",
-    "on_update",
-    "retry",
-    "timeout",
-    "timeoutMs",
-    "once",
-    "verify",
-    "settle",
-    "idempotent",
-    "secret",
-    "queue",
-];
+/// The keys that any step may have, beside its kind.
+pub fn step_keys<'k>() -> impl Iterator<Item = &'k str> {
+    ["id", "when", "for_each", "as", "repeat", "once", "secret"].into_iter().chain(HANDLING_KEYS)
+}
 
 /// Keys that say how a step is carried out, not what it is. Changing them leaves it the same step for a resume.
 const HANDLING_KEYS: [&str; 15] = [

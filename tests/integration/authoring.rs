@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use openclaw::authoring::{TEMPLATES, reference, schema};
-use openclaw::flow::{FLOW_KEYS, STEP_KEYS, compile_text, files_in};
+use openclaw::flow::{FLOW_KEYS, compile_text, files_in, step_keys};
 use openclaw::yaml;
 use serde_json::json;
 
@@ -80,7 +80,7 @@ fn every_link_in_the_manual_leads_to_a_file() {
 fn the_schema_knows_every_key_and_refuses_others() {
     let schema = Project::new().openclaw(&["flow", "schema"]).exits(0).json();
     assert!(FLOW_KEYS.iter().all(|key| schema["properties"].get(key).is_some()));
-    assert!(STEP_KEYS.iter().all(|key| schema["definitions"]["steps"]["items"]["properties"].get(key).is_some()));
+    assert!(step_keys().all(|key| schema["definitions"]["steps"]["items"]["properties"].get(key).is_some()));
     let validator = jsonschema::validator_for(&schema).unwrap();
     for step in [
         json!({"fetc": "a"}),
