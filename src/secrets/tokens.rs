@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, MatchKind};
 use memchr::memchr2;
 
 /// Anything shorter is likely a word or a number, which must not be blotted out of other text.
@@ -17,7 +17,8 @@ const PAGING: [&str; 8] = ["page", "paging", "pagination", "next", "cursor", "co
 /// A part of each ending, in the ways that names are spelled. Most text has none, and is passed over quickly.
 static HINTS: LazyLock<AhoCorasick> = LazyLock::new(|| {
     let hints = ["oken", "OKEN", "ecret", "ECRET", "assw", "ASSW", "jwt", "Jwt", "JWT", "key", "Key", "KEY"];
-    AhoCorasick::new(hints).expect("a few words fit a searcher")
+    // Only this kind of match is searched for with SIMD.
+    AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(hints).expect("a few words fit a searcher")
 });
 
 /// The credentials in JSON, XML, a form or lines of `NAME=value`. Prose that quotes one is not searched.
