@@ -35,7 +35,7 @@ pub struct Browser {
 }
 
 enum Hold {
-    Owned(Process),
+    Owned(Box<Process>),
     /// `browser start` left it running, and it is ours for as long as this is kept.
     Borrowed(#[expect(dead_code, reason = "held for its drop")] Lease),
     Attached,
@@ -174,7 +174,7 @@ async fn take_turn(
                 let (process, cdp) = Process::start(config, profile, lock, launch, relay_port)?;
                 process.started(&cdp).await?;
                 cookies::restore(&cdp, profile).await?;
-                return Ok((cdp, Hold::Owned(process)));
+                return Ok((cdp, Hold::Owned(Box::new(process))));
             }
             Err(holder) => holder,
         };

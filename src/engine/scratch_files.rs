@@ -10,9 +10,11 @@ use crate::formats::disk;
 use crate::platform::FileStamp;
 use crate::steps::Resources;
 
-/// For each file, its newer content, and how the file stood after the old content was written.
 #[derive(Default)]
-struct SetAside(Mutex<HashMap<PathBuf, (Vec<u8>, Option<FileStamp>)>>);
+struct SetAside(Mutex<HashMap<PathBuf, Newer>>);
+
+/// A file's newer content, and how the file stood after the old content was written.
+type Newer = (Vec<u8>, Option<FileStamp>);
 
 /// Runs `write`, which replaces the file at `path`, and has what is there now put back in the end.
 pub async fn write_for_now<T>(resources: &Resources, path: &Path, write: impl Future<Output = Result<T>>) -> Result<T> {

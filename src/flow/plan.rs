@@ -188,6 +188,21 @@ impl Plan {
             && self.with_subflows().iter().any(|plan| plan.reads_memory)
     }
 
+    /// Whether `node` has the name of a file that some step saves. One that a template or a command makes could be any.
+    pub fn names_a_saved_file(&self, node: &Node) -> bool {
+        let written = node.written.to_string();
+        let may_be_named = |path: &Expr| {
+            let name = path.literal().and_then(|path| Some(path.as_str()?.rsplit('/').next()?.to_owned()));
+            name.is_none_or(|name| written.contains(&name))
+        };
+        self.with_subflows().into_iter().flat_map(Self::nodes).any(|other| match other.action() {
+            Some(action) if action.kind.runs_program => other.idempotent,
+            Some(action) if action.kind.name == "write" => action.options.field("path").is_none_or(may_be_named),
+            Some(action) => action.options.field("save_to").is_some_and(may_be_named),
+            None => false,
+        })
+    }
+
     /// Every step written in this file, at any depth.
     pub fn nodes(&self) -> Vec<&Node> {
         [&self.steps].into_iter().chain(&self.on_failure).flat_map(|block| block.all_nodes()).collect()

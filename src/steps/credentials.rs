@@ -63,7 +63,7 @@ impl Resources {
         let ends_name = |c: char| c.is_whitespace() || "\"'`<>;&|()=,@".contains(c);
         let names = command.argv.iter().filter(|word| word.contains(".env")).flat_map(|word| word.split(ends_name));
         for name in names.filter(|name| name.contains(".env")) {
-            self.hide_dotenv(&command.dir.join(self.config.expand_home(&name.replace("$HOME", "~"))));
+            self.hide_dotenv(&command.dir.join(self.config.expand_home(name.replace("$HOME", "~"))));
         }
     }
 

@@ -108,6 +108,7 @@ fn with_attempts(open: impl Iterator<Item = StepRecord>, attempts: &[String]) ->
 fn is_within(record: &StepRecord, step: Option<&str>) -> bool {
     step.is_none_or(|step| {
         record.path.strip_prefix(step).is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '[']))
+            || record.unique_path() == step
     })
 }
 

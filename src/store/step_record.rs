@@ -171,6 +171,11 @@ impl StepRecord {
         format!("{:016x}", xxhash_rust::xxh3::xxh3_64(attempt.as_bytes()))
     }
 
+    /// Its name where another open step has the same path, as a digest has that was sent for several sets of items.
+    pub fn unique_path(&self) -> String {
+        format!("{}@{}", self.shown_path(), &self.attempt_id()[..6])
+    }
+
     pub fn purpose(&self) -> Option<Purpose> {
         self.ledger.as_ref().map(|row| row.purpose)
     }

@@ -1,5 +1,6 @@
 //! The records and log lines of a run's steps.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -288,7 +289,16 @@ pub(super) fn matching(db: &Connection, run: RunSeq, condition: &str) -> Attempt
 }
 
 pub(super) fn open(db: &Connection, run: RunSeq) -> Attempted<Vec<OpenStep>> {
-    Ok(matching(db, run, &format!("({IN_DOUBT}) OR ({ASKING})"))?.into_iter().map(OpenStep::of).collect())
+    let records = matching(db, run, &format!("({IN_DOUBT}) OR ({ASKING})"))?;
+    let mut is_shared: HashMap<String, bool> = HashMap::new();
+    for record in &records {
+        is_shared.entry(record.path.clone()).and_modify(|is_shared| *is_shared = true).or_default();
+    }
+    let open = |record: StepRecord| match is_shared[&record.path] {
+        true => OpenStep { path: record.unique_path(), ..OpenStep::of(record) },
+        false => OpenStep::of(record),
+    };
+    Ok(records.into_iter().map(open).collect())
 }
 
 /// What [`whole`] reads: all that a resume needs.

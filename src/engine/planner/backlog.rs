@@ -275,7 +275,7 @@ impl<'p> Passes<'p> {
         let memory = cursors::memory(self.port, &plan, true).await?;
         let cursor = match plan.has_cursor() && plan.steps.has_effect() {
             true => {
-                let origin = Origin { memory: Some(memory.clone()), ..self.origin.clone() };
+                let origin = Box::new(Origin { memory: Some(memory.clone()), ..self.origin.clone() });
                 Some(
                     cursors::ask(
                         self.port,

@@ -132,7 +132,7 @@ impl Frame {
         let lineage = |id: &Arc<str>| Some(&self.outputs.as_ref()?.find_within(id, concern.element_key)?.lineage);
         let named: Vec<&Lineage> = names.iter().filter_map(lineage).collect();
         let in_files = Some(&concern.in_files)
-            .filter(|_| node.traits.reads_files && !concern.is_in_element() && node.action().is_some());
+            .filter(|files| !files.is_empty() && !concern.is_in_element() && self.may_send_files(node));
         let mut items = union(named.iter().map(|lineage| &lineage.items).chain(in_files).chain([&self.items]));
         // A digest that only asks whether anything is new does not deliver an item that failed on the way to it.
         let carries = || names.iter().filter(|id| node.carries.contains(id)).filter_map(lineage);
@@ -150,6 +150,13 @@ impl Frame {
             }
             self.items = items;
         }
+    }
+
+    /// Whether `node` is for the items that the steps above have written to files. Any command may read those, but one
+    /// that is handed other items' data, and no such file, is about these others.
+    fn may_send_files(&self, node: &Node) -> bool {
+        let Some(action) = node.action().filter(|_| node.traits.reads_files) else { return false };
+        !action.kind.runs_program || !self.passes_on_item_data(node) || self.flow.plan.names_a_saved_file(node)
     }
 
     pub(super) fn set_subjects(&mut self, subjects: Items) {

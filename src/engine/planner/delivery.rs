@@ -95,12 +95,10 @@ async fn deliver(port: &Port, frame: &Frame, node: &Arc<Node>) -> Report {
     if let Some(items) = divisible.filter(|_| halves::is_refusal(&own)) {
         own = Box::pin(halves::send(port, frame, node, &items, own, records + 1)).await;
     }
-    if let Some(failure) = own.failure() {
-        detour::remember_failure(frame, &address, failure);
-    }
     own.tally.in_files.extend(prepares_files(frame, node).then(|| frame.concern.subjects.clone()));
     let value = own.value();
     own.absorb(report);
+    detour::remember_failure(frame, &address, &own);
     value.into_iter().for_each(|value| own.give(value));
     own
 }

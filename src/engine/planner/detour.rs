@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::delivery::{Share, for_share};
 use super::frame::Frame;
 use super::ledger::Address;
-use super::lineage::without;
+use super::lineage::{union, without};
 use super::once::Once;
 use super::pass::Pass;
 use super::{Earlier, End, Port, Report, action, flow};
@@ -25,6 +25,7 @@ pub struct Detour {
     share: Share,
     /// The pass that it is a detour of, and that pass's way of naming the target's record.
     parent: Arc<Pass>,
+    path: String,
     number: usize,
     once: Option<Arc<Once>>,
     arrival: Mutex<Option<Report>>,
@@ -35,7 +36,8 @@ pub struct Detour {
 pub struct Results {
     /// By the key of the step's record.
     given: HashMap<String, Given>,
-    failures: HashMap<Address, Failure>,
+    /// For each effect, its failures, each with the items that it stopped.
+    failures: HashMap<Address, Vec<(Items, Failure)>>,
     /// A detour has written a file for only some items.
     has_stale_files: bool,
 }
@@ -92,6 +94,7 @@ async fn run(port: &Port, frame: &Frame, node: &Node, address: &Address, share: 
         target: address.clone(),
         share,
         parent: frame.pass.clone(),
+        path: frame.path.clone(),
         number,
         once: frame.once.clone(),
         arrival: Mutex::default(),
@@ -127,7 +130,10 @@ pub fn arrive(frame: &Frame, address: &Address) -> Option<(Arc<Detour>, Frame)> 
         return None;
     }
     let once = detour.once.clone().filter(|once| once.prefix <= frame.key.len());
-    let target = for_share(&Frame { detour: None, once, pass: detour.parent.clone(), ..frame.clone() }, &detour.share);
+    let target = for_share(
+        &Frame { detour: None, once, pass: detour.parent.clone(), path: detour.path.clone(), ..frame.clone() },
+        &detour.share,
+    );
     let target = numbered(&target, target.concern.subject(), detour.number);
     Some((detour, target))
 }
@@ -166,7 +172,10 @@ pub fn leave(frame: &Frame, node: &Node) -> Frame {
 
 /// What an effect on the way gives, for which some items have no row: it has failed for them, or was skipped.
 pub fn stand_by(frame: &Frame, node: &Node, address: &Address, done: Option<&Earlier>) -> Report {
-    let failure = frame.past.results.lock().failures.get(address).cloned();
+    let is_ours = |stopped: &Items| without(&frame.concern.subjects, stopped).len() < frame.concern.subjects.len();
+    let failure = frame.past.results.lock().failures.get(address).and_then(|failures| {
+        failures.iter().rfind(|(stopped, _)| is_ours(stopped)).map(|(_, failure)| failure.clone())
+    });
     match (failure, done) {
         (Some(failure), _) => frame.stopped(node, failure),
         (None, Some(done)) => action::replayed(frame, node, &Trace::default(), done.value.clone()),
@@ -174,8 +183,11 @@ pub fn stand_by(frame: &Frame, node: &Node, address: &Address, done: Option<&Ear
     }
 }
 
-pub fn remember_failure(frame: &Frame, address: &Address, failure: &Failure) {
-    frame.past.results.lock().failures.insert(address.clone(), failure.clone());
+pub fn remember_failure(frame: &Frame, address: &Address, report: &Report) {
+    if let Some(failure) = report.failure() {
+        let failures = &mut frame.past.results.lock().failures;
+        failures.entry(address.clone()).or_default().push((union(&report.tally.stopped), failure.clone()));
+    }
 }
 
 pub fn note_files(frame: &Frame) {

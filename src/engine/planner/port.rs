@@ -46,7 +46,7 @@ pub enum Question {
     TakeCursor(ItemId),
     /// `has_begun` if an earlier execution of the run may have had one.
     BeginCursor {
-        origin: Origin,
+        origin: Box<Origin>,
         context: i64,
         has_begun: bool,
     },

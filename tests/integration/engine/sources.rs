@@ -118,3 +118,20 @@ fn a_whole_list_that_is_sent_when_anything_is_new_goes_once_as_it_now_is() {
     relay.recover();
     assert_eq!(relay.a.posts(), ["12"]);
 }
+
+#[test]
+fn a_command_that_sends_a_change_is_not_repeated_for_an_item_that_came_late_to_a_file() {
+    let relay = Relay::new(&format!(
+        "  - {{id: count, diff: '{{{{ steps.list.json | length }}}}'}}\n{}  \
+         - {{when: steps.fresh, write: {{path: new.json, data: '{{{{ steps.fresh }}}}'}}}}\n  \
+         - {{when: steps.count.changed, exec: [curl, -sf, -d, 'now {{{{ steps.count.after }}}}', TO_B]}}\n  \
+         - {{when: steps.count.changed, {}}}",
+        each_to("TO_A", ""),
+        post("TO_A", "changed")
+    ));
+    relay.run_with([""; 0]).exits(0);
+    relay.a.treat(|post| if post == "1" { Treatment::Store } else { Treatment::Refuse(400) });
+    relay.run_with([1, 2]).exits(1);
+    relay.recover();
+    assert_eq!(relay.b.posts(), ["now 2"]);
+}

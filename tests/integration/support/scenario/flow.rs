@@ -150,7 +150,8 @@ impl Flow {
     pub fn promises(&self, healthy_stories: &[usize], last_price: usize) -> Vec<String> {
         let mut promises = Vec::new();
         for (part, channel) in self.parts.iter().flat_map(|part| part.channels.iter().map(move |one| (part, one))) {
-            let is_owed = |n: &&usize| **n >= channel.first_story && (part.order != Order::EvenOnly || **n % 2 == 0);
+            let is_owed =
+                |n: &&usize| **n >= channel.first_story && (part.order != Order::EvenOnly || n.is_multiple_of(2));
             let news: Vec<String> = match part.shape {
                 Shape::PriceAlert => (1..=last_price).map(|price| format!("p{price}.")).collect(),
                 _ => healthy_stories.iter().filter(is_owed).map(|story| format!("s{story}.")).collect(),

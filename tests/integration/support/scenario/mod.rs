@@ -167,7 +167,11 @@ impl Scenario {
             let (doubts, questions): (Vec<&Json>, Vec<_>) =
                 shown["open"].as_array().unwrap().iter().partition(|step| step["status"] == "in_doubt");
             for doubt in &doubts {
-                let step = shown["steps"].as_array().unwrap().iter().find(|step| step["id"] == doubt["step"]);
+                let step = shown["steps"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .find(|step| step["id"] == doubt["step"] && step["status"] == "in_doubt");
                 if let Some(answer) = step.and_then(|step| self.look_for(&step["input"].to_string())) {
                     self.openclaw(&["runs", "resolve", run, doubt["step"].as_str().unwrap(), answer]);
                     has_answered = true;
