@@ -131,8 +131,9 @@ impl Frame {
         // In a loop over items, a step outside the loop is about all of them, and adds none.
         let lineage = |id: &Arc<str>| Some(&self.outputs.as_ref()?.find_within(id, concern.element_key)?.lineage);
         let named: Vec<&Lineage> = names.iter().filter_map(lineage).collect();
+        let own_items = || union(named.iter().map(|lineage| &lineage.items).chain([&self.items]));
         let in_files = Some(&concern.in_files)
-            .filter(|files| !files.is_empty() && !concern.is_in_element() && self.may_send_files(node));
+            .filter(|files| !files.is_empty() && !concern.is_in_element() && self.may_send_files(node, &own_items()));
         let mut items = union(named.iter().map(|lineage| &lineage.items).chain(in_files).chain([&self.items]));
         // A digest that only asks whether anything is new does not deliver an item that failed on the way to it.
         let carries = || names.iter().filter(|id| node.carries.contains(id)).filter_map(lineage);
@@ -153,10 +154,11 @@ impl Frame {
     }
 
     /// Whether `node` is for the items that the steps above have written to files. Any command may read those, but one
-    /// that is handed other items' data, and no such file, is about these others.
-    fn may_send_files(&self, node: &Node) -> bool {
+    /// that is handed no such file, and is for a change or is handed other items' data, is about its `own` items.
+    fn may_send_files(&self, node: &Node, own: &Items) -> bool {
         let Some(action) = node.action().filter(|_| node.traits.reads_files) else { return false };
-        !action.kind.runs_program || !self.passes_on_item_data(node) || self.flow.plan.names_a_saved_file(node)
+        let has_own_topic = self.passes_on_item_data(node) || !self.past.changes_among(own).is_empty();
+        !action.kind.runs_program || !has_own_topic || self.flow.plan.names_a_saved_file(node)
     }
 
     pub(super) fn set_subjects(&mut self, subjects: Items) {
