@@ -75,7 +75,8 @@ async fn deliver(port: &Port, frame: &Frame, node: &Arc<Node>) -> Report {
         if again.failure().is_none() && frame.detour.is_none() {
             shares.iter().for_each(|share| note_done(port, frame, node, share, &again));
         }
-        again.tally.has_acted_before = true;
+        // Writing a file anew for the steps below uses up no `once` key.
+        (again.tally.has_acted_before, again.tally.has_acted) = (true, again.tally.has_acted && !shares.is_empty());
         again
     } else if shares.is_empty() {
         done_before(port, frame, node, done.as_deref(), report.failure().is_some())
