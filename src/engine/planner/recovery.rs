@@ -84,6 +84,8 @@ async fn with_fallback(port: &Port, frame: &Frame, node: &Arc<Node>, fallback: &
     let is_all_made_good =
         delivered.failure().is_none() && without(&union(&report.tally.stopped), &made_good).is_empty();
     let stops_all = report.tally.stops_all;
+    // Items that the step has only put off, as under a `once` key that is used up, have had no fallback.
+    let put_off = without(&without(&subjects, &made_good), &without(&subjects, &report.tally.not_finished()));
     report.tally.forgive(&if is_all_made_good { union([&whole.items, &made_good]) } else { made_good });
     if !is_all_made_good {
         report.tally.stops_all = stops_all;
@@ -91,6 +93,7 @@ async fn with_fallback(port: &Port, frame: &Frame, node: &Arc<Node>, fallback: &
         report.absorb(delivered);
         return report;
     }
+    report.tally.unfinished.push(put_off);
     report.tally.add(delivered.tally);
     report.tally.tolerated += u32::from(!is_diverted);
     report.lineage.items = union([&report.lineage.items, &frame.items]);
