@@ -262,6 +262,10 @@ impl Node {
         is_one && self.traits.feeds_effect
     }
 
+    pub fn asks_approval(&self) -> bool {
+        self.action().is_some_and(|action| action.kind.asks_approval)
+    }
+
     pub fn tolerates_failure(&self) -> bool {
         self.on_error == OnError::Continue
     }

@@ -33,8 +33,7 @@ pub fn describe(nodes: &mut [Node], ids: &HashMap<Arc<str>, usize>) {
     nodes.iter_mut().for_each(|node| node.traits = own_traits(node));
     for index in (0..nodes.len()).rev() {
         let node = &nodes[index];
-        let approves = node.traits.feeds_approval
-            || node.holds(&|node| node.action().is_some_and(|action| action.kind.asks_approval));
+        let approves = node.traits.feeds_approval || node.holds(&Node::asks_approval);
         // A read that goes by `memory` is kept itself, so what it needs, such as a token, may be fresh.
         let is_kept = node.traits.reads_memory && node.action().is_some_and(|action| action.kind.name != "set");
         let remembers = (node.traits.feeds_cursor && !is_kept)

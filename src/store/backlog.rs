@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::items::SealedOrigin;
 use super::ledger::{self, DELIVERED};
 use super::records::AsJson;
+use super::runs::{OPEN, reap};
 use super::{
     Attempted, Connection, Durability, ItemId, Items, Key, MemoryName, Row, RunSeq, StepOutline, StepRecord, Store,
 };
@@ -96,9 +97,10 @@ impl Store {
     pub async fn older_live_run(&self, flow: String, run: RunSeq, now: i64) -> Result<Option<String>> {
         let locks = self.locks();
         self.write(Durability::Committed, move |db| {
-            super::runs::reap(db, &locks, now)?;
-            let sql = "SELECT id FROM runs WHERE flow = ? AND status IN ('running', 'in_doubt', 'waiting') AND status = 'running' AND seq < ? LIMIT 1";
-            value(db, sql, params![flow, run])
+            reap(db, &locks, now)?;
+            let sql =
+                format!("SELECT id FROM runs WHERE flow = ? AND {OPEN} AND status = 'running' AND seq < ? LIMIT 1");
+            value(db, &sql, params![flow, run])
         })
         .await
     }

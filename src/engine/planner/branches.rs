@@ -54,11 +54,10 @@ pub fn choose<'f>(frame: &'f Frame, whole: Option<&Frame>, node: &Node) -> Resul
 fn sent_by_branch(frame: &Frame, whole: &Frame, node: &Node) -> Items {
     let known = frame.past.ledger.known(&whole.concern.subjects);
     let Some((outputs, block)) = own_block(frame).filter(|_| !known.is_empty()) else { return Items::default() };
-    let element = &frame.key[key_in(frame, outputs, node).len().min(frame.key.len())..];
-    let source = |code: &Code| code.template.source().to_owned();
+    let element = element_in(frame, outputs, node);
+    let condition = |node: &Node| node.when.as_ref().map(|when| when.template.source().to_owned());
     let is_of_branch = |other: &&Arc<Node>| {
-        let is_twin =
-            other.when.as_deref().map(source) == node.when.as_deref().map(source) && list_of(other) == list_of(node);
+        let is_twin = condition(other) == condition(node) && list_of(other) == list_of(node);
         let is_fed = |each: &Each| {
             elements::paths(each).any(|path| path.step().is_some_and(|id| node.id.as_deref() == Some(id)))
         };
@@ -122,7 +121,7 @@ fn rivals(frame: &Frame, node: &Node, when: &Code) -> Vec<String> {
     let is_about_failure = |when: &Code| when.paths().iter().any(|path| path.parts[0] == "errors");
     let is_settled_read =
         |id: &str| outputs.find(id).is_some() && block.ids.get(id).is_none_or(|index| !block.nodes[*index].is_effect);
-    let element = &frame.key[key_in(frame, outputs, node).len().min(frame.key.len())..];
+    let element = element_in(frame, outputs, node);
 
     let rival = |other: &Arc<Node>| {
         let other_when = other.when.as_ref().filter(|_| other.is_effect && !std::ptr::eq(&**other, node))?;
@@ -205,4 +204,9 @@ fn key_in(frame: &Frame, outputs: &Outputs, node: &Node) -> String {
         "" => node.key.clone(),
         block => format!("{block}/{}", node.key),
     }
+}
+
+/// What follows the key of `node` in the frame's: the element of its loop, if it has one.
+fn element_in<'f>(frame: &'f Frame, outputs: &Outputs, node: &Node) -> &'f str {
+    &frame.key[key_in(frame, outputs, node).len().min(frame.key.len())..]
 }

@@ -59,7 +59,7 @@ pub fn needs(frame: &Frame, block: &Block) -> Option<Vec<Need>> {
     }
     let mut is_above_items = false;
     for (index, node) in block.nodes.iter().enumerate().rev() {
-        let asks = node.holds(&|node| node.action().is_some_and(|action| action.kind.asks_approval));
+        let asks = node.holds(&Node::asks_approval);
         let is_check = is_above_items
             && !needs[index].is_for_items
             && node.memory_kind().is_none()

@@ -108,10 +108,8 @@ impl Frame {
         }
         // An effect that only asks whether there are items, and gives others what they need, is a sign-in: it is for no item.
         let is_for_files = traits.reads_files && !self.concern.in_files.is_empty();
-        let is_preparation = node.may_prepare()
-            && node.is_effect
-            && node.each.is_none()
-            && !node.holds(&|node| node.action().is_some_and(|action| action.kind.asks_approval));
+        let is_preparation =
+            node.may_prepare() && node.is_effect && node.each.is_none() && !node.holds(&Node::asks_approval);
         if is_preparation && !self.concern.is_in_element() && !is_for_files && !self.passes_on_item_data(node) {
             self.set_subjects(Items::default());
         }

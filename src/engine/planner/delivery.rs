@@ -290,8 +290,7 @@ pub fn is_finished(frame: &Frame, key: &str, node: &Node) -> bool {
     let are_finished = |key: &str, nodes: Vec<&Arc<Node>>| {
         nodes.iter().all(|inner| is_finished(frame, &format!("{key}/{}", inner.key), inner))
     };
-    let has_nothing_to_send = !node.is_effect
-        || (node.role() == Role::Pause && !node.action().is_some_and(|action| action.kind.asks_approval));
+    let has_nothing_to_send = !node.is_effect || (node.role() == Role::Pause && !node.asks_approval());
     has_nothing_to_send
         || frame.concern.subjects.iter().all(is_done)
         || (node.action().is_none() && are_finished(key, node.children().collect()))
