@@ -18,12 +18,20 @@ pub enum Change {
 }
 
 /// Migration `n` takes a store from version `n` to `n + 1`. Released ones never change.
-pub const MIGRATIONS: [&[Change]; 2] = [
+pub const MIGRATIONS: [&[Change]; 3] = [
     &[Change::Schema(include_str!("schema.sql"))],
     &[
         Change::Schema(include_str!("schema-2.sql")),
         Change::Data(super::upgrade::fill_ledger),
         Change::Schema(include_str!("schema-2-cleanup.sql")),
+    ],
+    &[
+        Change::Schema(include_str!("schema-3/sessions.sql")),
+        Change::Schema(include_str!("schema-3/pace.sql")),
+        Change::Schema(include_str!("schema-3/alerts.sql")),
+        Change::Schema(include_str!("schema-3/items.sql")),
+        Change::Schema(include_str!("schema-3/restore.sql")),
+        Change::Schema(include_str!("schema-3/mending.sql")),
     ],
 ];
 
