@@ -1,9 +1,12 @@
-//! What helps a person write a flow: templates, the editor schema and the reference page.
+//! What helps a person write a flow: templates, the editor schema, the reference page and proposed edits.
 
+mod mend;
 mod reference;
+mod rewrite;
 mod schema;
 mod templates;
 
+pub use mend::{Change, Mend, mends};
 pub use reference::reference;
 pub use schema::schema;
 pub use templates::{TEMPLATES, Template, create};

@@ -21,6 +21,7 @@ use crate::duration;
 use crate::failure::{Failure, Result};
 use crate::flow::compile_call;
 use crate::steps::memory::Memory;
+use crate::steps::mending::Mending;
 use crate::steps::{Context, Host, Output, Prepared, Role, Session, Steps, Verbosity};
 use crate::store::{Effect, StepRecord};
 use crate::template::{self, Unknown, Value};
@@ -358,6 +359,10 @@ struct AttemptHost(Arc<Attempt>);
 impl Host for AttemptHost {
     fn commit(&self) -> BoxFuture<'_, Result<()>> {
         Box::pin(self.0.commit())
+    }
+
+    fn mending(&self) -> Option<&dyn Mending> {
+        if self.0.task.node.source.text.is_empty() { None } else { Some(&*self.0) }
     }
 
     fn run_steps(&self, steps: Steps, name: &str, session: Session) -> BoxFuture<'_, Result<Json>> {

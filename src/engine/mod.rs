@@ -10,6 +10,7 @@ mod driver;
 mod element_name;
 mod execution;
 mod journals;
+mod landmarks;
 mod memory;
 mod outputs;
 #[cfg(feature = "temporal")]

@@ -203,6 +203,19 @@ impl Plan {
         })
     }
 
+    /// Every step in the order of the file, under a name that outlasts edits of the other steps: its kind, its key, and
+    /// how many such steps come before it.
+    pub fn lasting_names(&self) -> Vec<(String, &Node)> {
+        let (mut nodes, mut seen) = (self.nodes(), HashMap::new());
+        nodes.sort_by_key(|node| node.span.start);
+        let name = |node: &&Node| {
+            let name = format!("{} {}", node.kind_name(), node.key);
+            let earlier = seen.entry(name.clone()).and_modify(|count| *count += 1).or_insert(0);
+            format!("{name} {earlier}")
+        };
+        nodes.iter().map(name).zip(nodes.iter().copied()).collect()
+    }
+
     /// Every step written in this file, at any depth.
     pub fn nodes(&self) -> Vec<&Node> {
         [&self.steps].into_iter().chain(&self.on_failure).flat_map(|block| block.all_nodes()).collect()

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde_json::Value as Json;
 
 use super::memory::Memory;
+use super::mending::Mending;
 use super::{Resources, Steps};
 use crate::failure::{Failure, Fault, Result};
 use crate::template::Value;
@@ -65,6 +66,9 @@ pub struct Context {
 /// The engine, as far as a step sees it.
 pub trait Host: Send + Sync {
     fn commit(&self) -> BoxFuture<'_, Result<()>>;
+    fn mending(&self) -> Option<&dyn Mending> {
+        None
+    }
     fn run_steps(&self, steps: Steps, name: &str, session: Session) -> BoxFuture<'_, Result<Json>>;
     fn call(&self, name: &str, step: Json) -> BoxFuture<'_, Result<Json>>;
     /// The work that this step's children share out: `draft`, unless the child `first` has, or may have,
@@ -125,6 +129,11 @@ impl Context {
     /// Adds a line to the run's log, with secrets hidden.
     pub fn log(&self, verbosity: Verbosity, line: impl AsRef<str>) {
         self.host.log(verbosity, line.as_ref());
+    }
+
+    /// What the step remembers of the elements that it names. None unless it is written in a flow.
+    pub fn mending(&self) -> Option<&dyn Mending> {
+        self.host.mending()
     }
 
     /// The session that an enclosing step passed to [`Context::run_steps`], if it is a `T`.

@@ -4,6 +4,7 @@ pub mod access;
 mod context;
 mod kind;
 pub mod memory;
+pub mod mending;
 mod options;
 mod resources;
 mod shape;

@@ -12,6 +12,7 @@ const COPY_MEMORY: &str = "
     INSERT INTO flows SELECT * FROM real.flows;
     INSERT INTO memories SELECT * FROM real.memories;
     INSERT INTO outlines SELECT * FROM real.outlines;
+    INSERT INTO landmarks SELECT * FROM real.landmarks;
     INSERT INTO origins SELECT * FROM real.origins;
     INSERT INTO members SELECT * FROM real.members;
     INSERT INTO feeds SELECT * FROM real.feeds;

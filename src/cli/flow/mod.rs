@@ -2,6 +2,7 @@
 
 mod detach;
 mod list;
+mod mend;
 mod next;
 mod rehearse;
 mod run;
@@ -25,6 +26,8 @@ pub enum FlowCommand {
     Validate(validate::Args),
     /// Run flows' offline tests
     Test(test::Args),
+    /// Show or apply the edits that runs have proposed after a site changed
+    Mend(mend::Args),
     /// Start a flow from a template
     New(write::NewArgs),
     /// Show the order of a flow's steps
@@ -43,6 +46,7 @@ pub async fn main(command: FlowCommand, config: Arc<Config>) -> Result<Exit> {
         FlowCommand::List(args) => list::main(args, config).await,
         FlowCommand::Next(args) => next::main(&args),
         FlowCommand::Test(args) => test::main(args, &config).await,
+        FlowCommand::Mend(args) => mend::main(args, config).await,
         FlowCommand::New(args) => write::new(args),
         FlowCommand::Graph(args) => Ok(write::graph(&args)),
         FlowCommand::Schema(args) => Ok(write::schema(&args)),
