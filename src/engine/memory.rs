@@ -4,6 +4,7 @@ use futures_util::future::BoxFuture;
 use serde_json::{Map, Value as Json};
 
 use super::attempt::Attempt;
+use super::outgrown;
 use crate::failure::Result;
 use crate::steps::memory::{Listing, Memory};
 use crate::store::{Comparison, Holder, ItemId, Key, MemoryName, Offer, Offered, Reserved, StepRecord, Watched};
@@ -45,6 +46,10 @@ impl Attempt {
     pub(super) fn label(&self, text: &str) -> String {
         let text = self.execution.secrets.mask(text);
         text[..text.floor_char_boundary(LONGEST_LABEL)].to_owned()
+    }
+
+    fn feed_key(&self, url: &str) -> Key {
+        Key::of(&format!("{}\n{url}", self.task.frame.flow.plan.name))
     }
 
     fn hand_out(&self, items: impl IntoIterator<Item = ItemId>, rows: Vec<StepRecord>) -> Result<()> {
@@ -104,7 +109,7 @@ impl Memory for Attempt {
     fn compare(&self, scope: String, value: Json) -> BoxFuture<'_, Result<(Option<Json>, Json)>> {
         Box::pin(async move {
             let (execution, sealed, compared) = (self.execution.clone(), self.execution.seal(&value)?, value.clone());
-            let is_same = move |before: &str| Ok(execution.open(before)? == compared);
+            let is_same = move |before: &str| Ok(outgrown::is_same(&execution.open(before)?, &compared));
             let name = self.memory_name(&self.task.node.key, &scope);
             let Comparison { before, after, change } =
                 self.execution.store.compare(name, self.holder(true)?, sealed, is_same).await?;
@@ -136,6 +141,22 @@ impl Memory for Attempt {
     fn save_feed_entries(&self, address: String, entries: String) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
             self.execution.store.save_feed_entries(Key::of(&address), self.execution.seal(&entries)?).await
+        })
+    }
+
+    fn feed_copy(&self, url: &str) -> BoxFuture<'_, Result<Json>> {
+        let (execution, feed) = (&self.execution, self.feed_key(url));
+        Box::pin(async move {
+            let sealed = execution.store.feed_copy(feed, execution.clock.millis()).await?;
+            sealed.map_or(Ok(Json::Null), |sealed| execution.open(&sealed))
+        })
+    }
+
+    fn save_feed_copy(&self, url: &str, entries: Json) -> BoxFuture<'_, Result<()>> {
+        let (execution, feed) = (&self.execution, self.feed_key(url));
+        Box::pin(async move {
+            let (hash, sealed) = (hash(&entries), execution.seal(&entries)?);
+            execution.store.save_feed_copy(feed, hash, sealed, execution.clock.millis()).await
         })
     }
 }

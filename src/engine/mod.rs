@@ -12,6 +12,7 @@ mod execution;
 mod journals;
 mod landmarks;
 mod memory;
+mod outgrown;
 mod outputs;
 #[cfg(feature = "temporal")]
 mod packed;

@@ -1,58 +1,193 @@
+use std::collections::HashSet;
 use std::time::Duration;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
+use tokio::time::Instant;
 
-use super::web::{self, Pairs};
-use super::{Context, Mistake, Step, Url};
+use super::web::{self, OneOrMany, Pairs};
+use super::{Context, FilePath, Mistake, Step, Url};
 use crate::config::Config;
-use crate::failure::Result;
+use crate::failure::{Failure, Fault, Result};
 use crate::web::cache::{Access, Key};
-use crate::web::feed;
+use crate::web::feed::{self, Company, Entry, Origin, Unread, opml};
+use crate::web::{Request, off_thread, parse_url};
 
-/// Reads the entries of an RSS, Atom or JSON feed. It always asks the server.
+const MOST_FEEDS: usize = 5_000;
+const AT_ONCE: usize = 32;
+/// For all the feeds of a list. Each has a limit of its own.
+const LIST_TIMEOUT: Duration = Duration::from_secs(1_800);
+
+/// Reads the entries of RSS, Atom or JSON feeds. It always asks the server.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Feed {
-    /// The feed, or a page that links one.
-    url: Url,
+    /// The feed, or a page that links one, or a list of those.
+    url: Option<OneOrMany<Url>>,
+    /// An OPML file that lists feeds, as feed readers export it.
+    opml: Option<FilePath>,
     /// Request headers. They do not follow a redirect to another site.
     headers: Option<Pairs>,
 }
 
 impl Step for Feed {
     const NAME: &'static str = "feed";
+    /// When the time is up, a list still gives what its other feeds have brought.
+    const GRACE: Duration = Duration::from_secs(10);
     type Output = feed::Feed;
 
     fn check(written: &Json) -> Result<(), Mistake> {
-        web::check_url(written)
+        if written.is_object() && written["url"].is_null() && written["opml"].is_null() {
+            return Err(Mistake::new("url", "`url` is missing"));
+        }
+        let listed = written["url"].as_array().map_or(std::slice::from_ref(&written["url"]), Vec::as_slice);
+        listed.iter().try_for_each(|url| {
+            web::check_url(&json!({ "url": url })).map_err(|mistake| match url.as_str() {
+                Some(file) if file.ends_with(".opml") => mistake.help(format!("write `feed: {{ opml: {file} }}`")),
+                _ => mistake,
+            })
+        })
+    }
+
+    fn reads_files(written: &Json) -> bool {
+        !written["opml"].is_null()
     }
 
     fn timeout(&self, config: &Config) -> Option<Duration> {
-        Some(web::page_timeout(config))
+        Some(if self.only_url().is_some() { web::page_timeout(config) } else { LIST_TIMEOUT })
     }
 
     fn describe(&self) -> String {
-        web::shown(&self.url.0)
+        match (&self.opml, &self.url) {
+            (Some(file), _) => file.0.display().to_string(),
+            (None, Some(OneOrMany::One(url))) => web::shown(&url.0),
+            (None, Some(OneOrMany::Many(urls))) => format!("{} feeds", urls.len()),
+            (None, None) => String::new(),
+        }
     }
 
-    async fn run(self, cx: &Context) -> Result<feed::Feed> {
-        let request = cx.page_request(&self.url, feed::ACCEPT, self.headers)?;
-        // Outside a run there is no memory, and no `dedupe` that the ids could matter to.
-        let Ok(memory) = cx.host.memory() else { return Ok(feed::read(&*cx.web()?, request, None).await?.0) };
-        let address = request.url[url::Position::BeforeHost..].to_owned();
-        let saved = memory.feed_entries(address.clone()).await?;
-        let last_poll = match &saved {
-            Some(saved) => Some(saved.clone()),
-            None => left_in_cache(&request.url, cx).await?,
-        };
-        let (feed, known) = feed::read(&*cx.web()?, request, last_poll).await?;
-        if !feed.entries.is_empty() && saved.as_ref() != Some(&known) {
-            memory.save_feed_entries(address, known).await?;
+    async fn run(mut self, cx: &Context) -> Result<feed::Feed> {
+        let headers = self.headers.take().unwrap_or_default();
+        if let Some(url) = self.only_url() {
+            return cx.in_time(Duration::ZERO, poll(request_for(url, &headers, cx)?, Company::Alone, cx)).await;
         }
-        Ok(feed)
+        let urls = self.urls().await?;
+        refuse_shared_credentials(&urls, &headers, cx)?;
+        let deadline = Instant::now() + cx.timeout.unwrap_or(LIST_TIMEOUT);
+        let polls: Vec<_> =
+            urls.iter().enumerate().map(|(at, url)| poll_listed(at, url, &headers, deadline, cx)).collect();
+        let mut polled: Vec<Polled> = stream::iter(polls).buffer_unordered(AT_ONCE).try_collect().await?;
+        polled.sort_by_key(|feed| feed.position);
+        merge(polled, cx)
     }
+}
+
+impl Feed {
+    fn only_url(&self) -> Option<&Url> {
+        if let (Some(OneOrMany::One(url)), None) = (&self.url, &self.opml) { Some(url) } else { None }
+    }
+
+    /// Those of `url` and then those of `opml`, each once.
+    async fn urls(self) -> Result<Vec<Url>> {
+        if self.url.is_none() && self.opml.is_none() {
+            return Err(Failure::usage("the URL is empty"));
+        }
+        let mut urls = OneOrMany::list(self.url);
+        if let Some(file) = self.opml {
+            urls.extend(off_thread(move || opml::read(&file.0)).await?.into_iter().map(Url));
+        }
+        let mut seen = HashSet::new();
+        urls.retain(|url| seen.insert(url.0.clone()));
+        if urls.len() > MOST_FEEDS {
+            return Err(Failure::usage(format!("{} feeds are more than the limit of {MOST_FEEDS}", urls.len())));
+        }
+        Ok(urls)
+    }
+}
+
+fn request_for(url: &Url, headers: &Pairs, cx: &Context) -> Result<Request> {
+    headers.onto(cx.page_request(url, feed::ACCEPT, None)?, &cx.secrets)
+}
+
+/// What signs in at one site is not for the others to see.
+fn refuse_shared_credentials(urls: &[Url], headers: &Pairs, cx: &Context) -> Result<()> {
+    let sites: HashSet<_> = urls.iter().filter_map(|url| parse_url(&url.0).ok()).map(|url| url.origin()).collect();
+    let is_credential = |(name, value): &(&str, String)| {
+        web::hide_header(&name.to_lowercase(), value, &cx.secrets);
+        ["authorization", "cookie"].iter().any(|it| name.eq_ignore_ascii_case(it)) || cx.secrets.appear_in(value)
+    };
+    match headers.iter().find(is_credential).filter(|_| sites.len() > 1) {
+        Some((name, _)) => Err(Failure::usage(format!("the header `{name}` would go to {} sites", sites.len()))
+            .help("read the feeds that need it in a step of their own")),
+        None => Ok(()),
+    }
+}
+
+/// Reads one feed, whose entries keep the ids of its last poll.
+async fn poll(request: Request, company: Company, cx: &Context) -> Result<feed::Feed> {
+    // Outside a run there is no memory, and no `dedupe` that the ids could matter to.
+    let Ok(memory) = cx.host.memory() else { return Ok(feed::read(&*cx.web()?, request, None, company).await?.0) };
+    let address = request.url[url::Position::BeforeHost..].to_owned();
+    let saved = memory.feed_entries(address.clone()).await?;
+    let last_poll = match &saved {
+        Some(saved) => Some(saved.clone()),
+        None => left_in_cache(&request.url, cx).await?,
+    };
+    let (feed, known) = feed::read(&*cx.web()?, request, last_poll, company).await?;
+    if !feed.entries.is_empty() && saved.as_ref() != Some(&known) {
+        memory.save_feed_entries(address, known).await?;
+    }
+    Ok(feed)
+}
+
+/// What came of one feed of a list.
+struct Polled {
+    position: usize,
+    url: String,
+    /// If it has failed, those that it last had, so that no step below takes them for gone.
+    entries: Vec<Entry>,
+    failure: Option<Failure>,
+}
+
+async fn poll_listed(position: usize, url: &Url, headers: &Pairs, deadline: Instant, cx: &Context) -> Result<Polled> {
+    let time = web::page_timeout(&cx.config).min(deadline.saturating_duration_since(Instant::now()));
+    let in_time = Context { timeout: Some(time), ..cx.clone() };
+    let reading = async { poll(request_for(url, headers, cx)?, Company::Mixed, cx).await };
+    let (outcome, url, memory) =
+        (in_time.in_time(Duration::ZERO, reading).await, web::shown(&url.0), cx.host.memory().ok());
+    match outcome {
+        Ok(feed::Feed { title, mut entries, .. }) => {
+            let origin = Origin { title, url: url.clone() };
+            entries.iter_mut().for_each(|entry| entry.feed = Some(origin.clone()));
+            if let Some(memory) = memory {
+                memory.save_feed_copy(&url, json!(entries)).await?;
+            }
+            Ok(Polled { position, url, entries, failure: None })
+        }
+        Err(failure) if failure.is_ordinary() => {
+            let copy = if let Some(memory) = memory { memory.feed_copy(&url).await? } else { Json::Null };
+            let entries = serde_json::from_value(copy).unwrap_or_default();
+            Ok(Polled { position, url, entries, failure: Some(failure) })
+        }
+        Err(failure) => Err(failure),
+    }
+}
+
+/// A list fails only if all its feeds do.
+fn merge(polled: Vec<Polled>, cx: &Context) -> Result<feed::Feed> {
+    let failures: Vec<_> = polled.iter().filter_map(|feed| Some((&feed.url, feed.failure.as_ref()?))).collect();
+    // If one of them may pass, the step is worth trying again.
+    let telling = failures.iter().min_by_key(|(_, failure)| failure.fault != Fault::Passing);
+    if let Some((url, failure)) = telling.filter(|_| failures.len() == polled.len()) {
+        return Err(Failure::clone(failure).within(format_args!("no feed of the list could be read, such as {url}")));
+    }
+    let failed: Vec<_> =
+        failures.iter().map(|(url, failure)| Unread { url: String::clone(url), error: failure.to_string() }).collect();
+    failed.iter().for_each(|Unread { url, error }| cx.warn(format!("the feed {url} could not be read: {error}")));
+    let entries = polled.into_iter().flat_map(|feed| feed.entries).collect();
+    Ok(feed::Feed { title: String::new(), entries, failed: Some(failed) })
 }
 
 /// Beside a store of format 1, a feed's last poll was kept in the web cache.

@@ -39,6 +39,9 @@ pub trait Memory: Journals + Send + Sync {
     /// What was last saved of the feed at `address`.
     fn feed_entries(&self, address: String) -> BoxFuture<'_, Result<Option<String>>>;
     fn save_feed_entries(&self, address: String, entries: String) -> BoxFuture<'_, Result<()>>;
+    /// The entries that this flow last read from one feed of a list, or null.
+    fn feed_copy(&self, url: &str) -> BoxFuture<'_, Result<Json>>;
+    fn save_feed_copy(&self, url: &str, entries: Json) -> BoxFuture<'_, Result<()>>;
 }
 
 pub struct OpenJournal {

@@ -18,7 +18,7 @@ use crate::web::{ACCEPT_HTML, off_thread, parse_url};
 /// For all the pages of a listing. Each has a limit of its own.
 const LISTING_TIMEOUT: Duration = Duration::from_secs(1_800);
 
-/// Picks values out of a page with CSS selectors. Gives a list of records with `each`, else one record.
+/// Picks values out of a page with CSS selectors. Gives a list of records with `each` or `table`, else one record.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Scrape {
@@ -29,6 +29,10 @@ pub struct Scrape {
     html: Option<String>,
     /// Selects the element of each record.
     each: Option<String>,
+    /// Selects tables. Each row is a record, with a field for each heading, and any `fields` sought within the row.
+    table: Option<String>,
+    /// With `table`: names for its columns, in place of its headings.
+    columns: Option<Vec<String>>,
     /// Each field's selector: `CSS` for the text, `CSS@attr` for an attribute, `CSS@html` for the markup.
     /// Without CSS it means the record's own element. In a list, as in `[.tag]`, it gives every match.
     #[schemars(with = "Option<BTreeMap<String, OneOrMany<String>>>")]
@@ -62,19 +66,26 @@ impl Step for Scrape {
         web::check_url(written)?;
         let fields = written["fields"].as_object().into_iter().flat_map(Map::values);
         let fields = fields.map(|field| ("fields", field.get(0).unwrap_or(field)));
-        for (option, selector) in [("each", &written["each"]), ("next", &written["next"])].into_iter().chain(fields) {
+        for (option, selector) in ["each", "table", "next"].map(|it| (it, &written[it])).into_iter().chain(fields) {
             if let Some(selector) = selector.as_str().filter(|selector| !is_template(selector)) {
                 Selector::parse(selector).map_err(|failure| Mistake { option, failure })?;
             }
         }
         let has = |option: &str| !written[option].is_null();
-        if written.is_object() && !has("each") && !has("fields") {
-            return Err(Mistake::new("fields", "`scrape` needs `fields`, `each` or both"));
+        let has_list = has("each") || has("table");
+        if written.is_object() && !has_list && !has("fields") {
+            return Err(Mistake::new("fields", "`scrape` needs `fields`, `each` or `table`"));
         }
-        if has("more") && (has("url") || has("html") || has("next") || !has("each")) {
+        if has("each") && has("table") {
+            return Err(Mistake::new("each", "the records of a `table` are its rows, so it takes no `each`"));
+        }
+        if has("columns") && !has("table") {
+            return Err(Mistake::new("columns", "`columns` needs a `table`"));
+        }
+        if has("more") && (has("url") || has("html") || has("next") || !has_list) {
             return Err(Mistake::new(
                 "more",
-                "`more` needs `each`, and reads a browser's page: it takes no `url`, `html` or `next`",
+                "`more` needs `each` or `table`, and reads a browser's page: it takes no `url`, `html` or `next`",
             ));
         }
         if has("next") && has("html") {
@@ -105,7 +116,8 @@ impl Step for Scrape {
             (None, None) => {
                 let alone = |_| Failure::usage("`scrape` needs a `url` or `html`, except in a `browser` block");
                 let max_pages = self.max_pages.map(usize::from);
-                let paging = Paging { more: self.more, key: self.key, max_pages, each: self.each, next: self.next };
+                let each = self.each.or(self.table.map(|table| format!(":is({table}) tr")));
+                let paging = Paging { more: self.more, key: self.key, max_pages, each, next: self.next };
                 Visit::of(cx).map_err(alone)?.scrape(cx, recipe, paging).await
             }
         }
@@ -118,9 +130,9 @@ impl Scrape {
             Some(Optional::Fields(names)) => (false, names.as_slice()),
             all => (matches!(all, Some(Optional::All(true))), &[][..]),
         };
-        let own_text = Map::from_iter([("text".to_owned(), "".into())]);
+        let own_text = Map::from_iter(self.table.is_none().then(|| ("text".to_owned(), Json::from(""))));
         let written = self.fields.as_ref().unwrap_or(&own_text);
-        if let Some(key) = self.key.as_ref().filter(|key| !written.contains_key(*key)) {
+        if let Some(key) = self.key.as_ref().filter(|key| self.table.is_none() && !written.contains_key(*key)) {
             return Err(Failure::usage(format!("`key` names `{key}`, which is not a field"))
                 .help(suggest(key, written.keys().map(String::as_str)).unwrap_or_default()));
         }
@@ -141,6 +153,13 @@ impl Scrape {
         };
         let selector = |written: &Option<String>| written.as_deref().map(Selector::parse).transpose();
         let fields = written.iter().map(field).collect::<Result<_>>()?;
-        Ok(Recipe { each: selector(&self.each)?, fields, next: selector(&self.next)?, optional })
+        let table = self.table.as_ref().map(|_| self.columns.clone().unwrap_or_default());
+        Ok(Recipe {
+            each: selector(&self.each)?.or(selector(&self.table)?),
+            table,
+            fields,
+            next: selector(&self.next)?,
+            optional,
+        })
     }
 }

@@ -32,6 +32,7 @@ pub const MIGRATIONS: [&[Change]; 3] = [
         Change::Schema(include_str!("schema-3/items.sql")),
         Change::Schema(include_str!("schema-3/restore.sql")),
         Change::Schema(include_str!("schema-3/mending.sql")),
+        Change::Schema(include_str!("schema-3/feeds.sql")),
     ],
 ];
 

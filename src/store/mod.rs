@@ -9,6 +9,7 @@ mod connection;
 mod decisions;
 mod dropping;
 mod fate;
+mod feed_copies;
 mod items;
 mod landmarks;
 mod ledger;

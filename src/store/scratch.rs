@@ -16,6 +16,7 @@ const COPY_MEMORY: &str = "
     INSERT INTO origins SELECT * FROM real.origins;
     INSERT INTO members SELECT * FROM real.members;
     INSERT INTO feeds SELECT * FROM real.feeds;
+    INSERT INTO feed_copies SELECT * FROM real.feed_copies;
     INSERT INTO sqlite_sequence SELECT * FROM real.sqlite_sequence WHERE name IN ('runs', 'items');";
 /// Items that another run holds stay with it.
 const COPY_LEDGER: &str = "

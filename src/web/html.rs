@@ -1,5 +1,6 @@
 //! HTML that is safe to put in a page, from Markdown or from other HTML.
 
+use std::cell::RefCell;
 use std::sync::LazyLock;
 
 use pulldown_cmark::{Options, Parser};
@@ -22,15 +23,28 @@ pub fn from_markdown(markdown: &str) -> String {
 
 /// `html` without scripts, styles and event handlers.
 pub fn clean(html: &str) -> Result<String> {
-    static CLEANER: LazyLock<ammonia::Builder> = LazyLock::new(|| {
-        let mut cleaner = ammonia::Builder::default();
-        cleaner.link_rel(None).add_tag_attributes("code", ["class"]);
-        cleaner
-    });
+    static CLEANER: LazyLock<ammonia::Builder> = LazyLock::new(cleaner);
+    clean_with(&CLEANER, html)
+}
+
+/// As [`clean`], with addresses made absolute from `base`.
+pub fn clean_from(html: &str, base: &url::Url) -> Result<String> {
+    // Making a cleaner takes longer than cleaning a short text.
+    thread_local!(static CLEANER: RefCell<ammonia::Builder<'static>> = RefCell::new(cleaner()));
+    CLEANER.with_borrow_mut(|it| clean_with(it.url_relative(ammonia::UrlRelative::RewriteWithBase(base.clone())), html))
+}
+
+fn cleaner() -> ammonia::Builder<'static> {
+    let mut cleaner = ammonia::Builder::default();
+    cleaner.link_rel(None).add_tag_attributes("code", ["class"]);
+    cleaner
+}
+
+fn clean_with(cleaner: &ammonia::Builder, html: &str) -> Result<String> {
     if most_open_tags(html) > DEEPEST {
         return Err(Failure::usage(format!("the HTML is nested deeper than the limit of {DEEPEST} elements")));
     }
-    Ok(CLEANER.clean(html).to_string())
+    Ok(cleaner.clean(html).to_string())
 }
 
 fn most_open_tags(html: &str) -> usize {

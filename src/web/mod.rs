@@ -21,6 +21,7 @@ mod request;
 pub mod scrape;
 pub mod search;
 pub mod settings;
+pub mod table;
 pub mod text;
 mod wall;
 mod xml;

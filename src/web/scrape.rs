@@ -9,6 +9,7 @@ use url::Url;
 
 use super::extract::Survey;
 use super::pages::patiently;
+use super::table::Tables;
 use super::text::one_line;
 use super::{Client, Request, Warn, off_thread, wall};
 use crate::failure::{Failure, Result};
@@ -71,7 +72,7 @@ impl Selector {
 }
 
 /// The text that an element shows, on one line. Scripts and preformatted text are left as they are.
-fn text_of(element: &NodeRef) -> String {
+pub(super) fn text_of(element: &NodeRef) -> String {
     let is_any =
         |node: &NodeRef, names: &str| node.node_name().is_some_and(|own| names.split(' ').any(|it| *it == *own));
     if is_any(element, "script style pre textarea") {
@@ -110,6 +111,8 @@ pub struct Field {
 pub struct Recipe {
     /// The element of each record. Without it the page is one record.
     pub each: Option<Selector>,
+    /// If it is set, `each` selects tables, whose rows are the records. It holds the names of their columns, or none.
+    pub table: Option<Vec<String>>,
     pub fields: Vec<Field>,
     pub next: Option<Selector>,
     /// Finding no record is fine.
@@ -154,7 +157,12 @@ impl Recipe {
         let base = declared.as_ref().or(url);
 
         let scopes = self.each.as_ref().map_or_else(|| vec![page.root()], |each| each.matches(page.root()));
-        let records: Vec<_> = scopes.into_iter().map(|scope| self.record(scope, base)).collect();
+        let records = match &self.table {
+            None => scopes.into_iter().map(|scope| self.record(scope, base)).collect(),
+            Some(columns) => {
+                self.rows(scopes, columns, base).map_err(|it| it.within(format_args!("the table in {}", place(url))))?
+            }
+        };
         if !is_rendered && records.iter().all(Self::is_blank) {
             url.map_or(Ok(()), |url| wall::refuse_shell(&survey, url))?;
         }
@@ -175,6 +183,18 @@ impl Recipe {
         self.fields.iter().map(|field| (field.name.clone(), value(field))).collect()
     }
 
+    /// The rows of the tables among `scopes`, each with its cells and then its fields.
+    fn rows(&self, scopes: Vec<NodeRef>, columns: &[String], base: Option<&Url>) -> Result<Vec<Record>> {
+        let (mut tables, mut records) = (Tables::new(columns), Vec::new());
+        for table in Tables::among(scopes) {
+            for (row, mut record) in tables.read(table)? {
+                record.extend(self.record(row, base));
+                records.push(record);
+            }
+        }
+        Ok(records)
+    }
+
     /// The step's output, given the records of all pages. A selector that found nothing anywhere is
     /// an error, since that is how a redesigned site shows.
     pub fn finish(&self, mut records: Vec<Record>, url: Option<&Url>) -> Result<Json> {
@@ -183,7 +203,8 @@ impl Recipe {
             Failure::lasting(format!("{what} matches nothing in {}", place(url))).help(help)
         };
         if let (Some(each), true) = (&self.each, records.is_empty()) {
-            let absent = no_match(format!("the selector `{}`", each.written), "true".into());
+            let rows = if self.table.is_some() { ", as a table with rows," } else { "" };
+            let absent = no_match(format!("the selector `{}`{rows}", each.written), "true".into());
             return if self.optional { Ok(Json::Array(Vec::new())) } else { Err(absent) };
         }
         let is_absent =

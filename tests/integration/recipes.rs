@@ -228,3 +228,32 @@ fn a_digest_holds_what_was_collected_since_the_last_one() {
     assert_eq!(stories, [3, 1]);
     assert!(site.posts()[1].contains("Story 3: https://a.example/3"));
 }
+
+#[test]
+fn subscriptions_go_on_while_one_is_down_and_that_is_told_once() {
+    let (site, stage) = staged(|stage, request| match request.path.as_str() {
+        "/shaky" if stage > 0 => StatusCode::NOT_FOUND.into_response(),
+        _ => town(stage, request),
+    });
+    let project = notifying(&site, Project::with_flow(&recipe("subscriptions", &site)));
+    project
+        .write("feeds.opml", format!("<opml><outline xmlUrl='{0}/shaky'/><outline xmlUrl='{0}/'/></opml>", site.url));
+    for hour in [0, 1, 1] {
+        stage.store(hour, SeqCst);
+        project.run().exits(0);
+    }
+    let told = site.posts();
+    assert!(told.len() == 2 && told[0].contains("Story 2") && told[1].ends_with("/shaky"), "{told:?}");
+}
+
+#[test]
+fn a_price_is_read_from_what_the_page_declares() {
+    let site = Site::answering(|_| {
+        html(
+            r#"<meta property=og:image content=https://a.example/k.png><p>A kettle that boils water, and quickly.
+            <script type=application/ld+json>[{"name": "Shop"}, {"@type": "Product", "offers": {"price": "9.50"}}]</script>"#,
+        )
+    });
+    let outputs = Project::with_flow(&recipe("product", &site)).outputs();
+    assert_eq!(outputs, json!({"price": 9.5, "picture": "https://a.example/k.png"}));
+}

@@ -111,10 +111,15 @@ pub fn present(kind: &str, mut output: Json, secrets: &Secrets) -> String {
 }
 
 fn as_text(kind: &str, output: Json) -> String {
-    let output = if kind == "mcp" { said_once(output) } else { output };
+    let mut output = if kind == "mcp" { said_once(output) } else { output };
+    let (list, repeat) = if kind == "feed" { (output.get_mut("entries"), "html") } else { (Some(&mut output), "data") };
+    if let ("feed" | "crawl", Some(Json::Array(list))) = (kind, list) {
+        list.iter_mut().filter_map(Json::as_object_mut).for_each(|fields| drop(fields.shift_remove(repeat)));
+    }
     // These kinds give the same thing in several forms, and each would be paid for.
     let repeats: &[&str] = match kind {
         "http" | "exec" | "model_exec" => &["json"],
+        "fetch" => &["data"],
         _ => &[],
     };
     match output {

@@ -15,7 +15,7 @@ const TOOLS: &[(&str, &[&str])] = &[
     ("x_search", &["query", "count", "handles", "excluded_handles", "from_date", "to_date"]),
     ("fetch", &["url", "mode", "max_chars"]),
     ("feed", &["url"]),
-    ("scrape", &["url", "each", "fields", "next", "max_pages", "optional"]),
+    ("scrape", &["url", "each", "table", "fields", "next", "max_pages", "optional"]),
     ("crawl", &["url", "include", "exclude", "max_pages", "max_depth", "max_chars"]),
     ("http", &["url", "method", "query", "headers", "json", "form"]),
     ("browser", &["request"]),

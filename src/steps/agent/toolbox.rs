@@ -121,6 +121,9 @@ impl Toolbox {
     /// Holds the model's paths and addresses to what it may reach, and its message to plain text.
     fn confine(&self, kind: &Kind, arguments: &mut Map<String, Json>, within: Option<&Url>) -> Result<(), String> {
         for (option, value) in arguments {
+            if option == "url" && within.is_some() && !value.is_string() {
+                return Err("give one url at a time".to_owned());
+            }
             let Some(text) = value.as_str() else { continue };
             *value = match (kind.name, option.as_str(), within) {
                 ("write", "path", _) => self.reach.for_writing(text)?.to_string_lossy().into(),

@@ -146,7 +146,7 @@ impl Collection<'_> {
         let (blanks, records): (Vec<_>, Vec<_>) = records.into_iter().partition(Recipe::is_blank);
         let (before, mut twins) = (self.records.len(), HashMap::new());
         for record in records {
-            let key = self.paging.key.as_ref().map(|field| &record[field]).filter(|key| !key.is_null());
+            let key = self.paging.key.as_ref().and_then(|field| record.get(field)).filter(|key| !key.is_null());
             let identity = key.map_or_else(|| Json::from(record.clone()).to_string(), Json::to_string);
             // Equal records that show at the same time are two, unless `key` says otherwise.
             let step = usize::from(key.is_none() || !self.has_pages());

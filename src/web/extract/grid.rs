@@ -18,11 +18,14 @@ pub struct Cell {
 }
 
 impl Cell {
-    pub fn new(tree: &Tree, id: NodeId, text: String) -> Self {
-        let span = |name| {
-            let written = tree.attribute(id, name)?.trim_start();
-            written.split(|c: char| !c.is_ascii_digit()).next()?.parse::<usize>().ok()
-        };
+    pub(super) fn new(tree: &Tree, id: NodeId, text: String) -> Self {
+        Self::spanning(text, |name| tree.attribute(id, name))
+    }
+
+    /// `attribute` gives those of the cell's element.
+    pub fn spanning<T: std::ops::Deref<Target = str>>(text: String, attribute: impl Fn(&str) -> Option<T>) -> Self {
+        let span =
+            |name| attribute(name)?.trim_start().split(|c: char| !c.is_ascii_digit()).next()?.parse::<usize>().ok();
         // A `rowspan` of 0 reaches to the end of its group.
         let height = span("rowspan").map_or(1, |rows| if rows == 0 { usize::MAX } else { rows });
         Self { text, column: 0, width: span("colspan").unwrap_or(1).clamp(1, WIDEST_SPAN), height }
@@ -48,7 +51,8 @@ impl Grid {
         self.hanging.clear();
     }
 
-    pub fn add_row(&mut self, cells: Vec<Cell>) {
+    /// A row with no text of its own is left out, and gives false.
+    pub fn add_row(&mut self, cells: Vec<Cell>) -> bool {
         let has_text = cells.iter().any(|cell| !cell.text.is_empty());
         let mut above = std::mem::take(&mut self.hanging).into_iter().peekable();
         let (mut row, mut column) = (Vec::new(), 0);
@@ -67,11 +71,30 @@ impl Grid {
         if has_text {
             self.rows.push(row);
         }
+        has_text
+    }
+
+    /// The columns where some cell starts.
+    fn columns(&self) -> Vec<usize> {
+        Vec::from_iter(self.rows.iter().flatten().map(|cell| cell.column).collect::<BTreeSet<_>>())
+    }
+
+    /// The texts of each row, all of one length, with a cell's text in each column that it spans.
+    pub fn filled_rows(&self) -> impl Iterator<Item = Vec<&str>> {
+        let columns = self.columns();
+        self.rows.iter().map(move |row| {
+            let mut texts = vec![""; columns.len()];
+            let place = |wanted: usize| columns.partition_point(|column| *column < wanted);
+            for cell in row {
+                texts[place(cell.column)..place(cell.column + cell.width)].fill(&cell.text);
+            }
+            texts
+        })
     }
 
     /// The texts of each row, in the columns where some cell starts. `may_pad` is asked before empty ones are added.
     pub fn into_rows(self, mut may_pad: impl FnMut(usize) -> bool) -> Vec<Vec<String>> {
-        let columns = Vec::from_iter(self.rows.iter().flatten().map(|cell| cell.column).collect::<BTreeSet<_>>());
+        let columns = self.columns();
         let texts = |row: Vec<Cell>| {
             let mut texts = Vec::new();
             for cell in row {
@@ -108,7 +131,7 @@ fn table_row(cells: &[String]) -> String {
 }
 
 /// Whether a table is a grid of values, and not a page's layout.
-pub fn holds_data(tree: &Tree, table: NodeId) -> bool {
+pub(super) fn holds_data(tree: &Tree, table: NodeId) -> bool {
     let (mut rows, mut cells, mut paragraphs) = (0, 0, 0);
     for id in tree.descendants(table) {
         match tree.tag(id) {

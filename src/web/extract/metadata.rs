@@ -1,13 +1,16 @@
-//! What a page says about itself: title, author, date and language.
+//! What a page says about itself: title, author, date, language, picture and address.
 
 use std::collections::HashMap;
 
 use serde_json::{Map, Value};
+use url::Url;
 
 use super::inline::squeeze;
+use super::survey::is_web;
 use super::tag::Tag;
 use super::tree::{NodeId, Tree};
-use super::{Article, dates, to_text};
+use super::{Article, dates, linked_data, to_text};
+use crate::web::text::plain;
 
 const TITLE_KEYS: [&str; 4] = ["og:title", "twitter:title", "citation_title", "dc.title"];
 const AUTHOR_KEYS: [&str; 7] =
@@ -27,6 +30,11 @@ const DATE_KEYS: [&str; 13] = [
     "dc.date",
     "date",
 ];
+const IMAGE_KEYS: [&str; 6] =
+    ["og:image", "og:image:secure_url", "og:image:url", "twitter:image", "twitter:image:src", "image"];
+const DESCRIPTION_KEYS: [&str; 4] = ["og:description", "description", "twitter:description", "dc.description"];
+/// The JSON-LD types of things that are on a page, and are not what it is about.
+const ASIDES: [&str; 4] = ["imageobject", "comment", "website", "answer"];
 /// What sites put between a page's title and their own name.
 const TITLE_SEPARATORS: [&str; 8] = [" | ", " - ", " – ", " — ", " · ", " » ", " :: ", " • "];
 /// A longer text is not a title, a name or a date.
@@ -86,7 +94,7 @@ impl Declared {
 
     /// The values of a JSON-LD property, but not those of the page's images, comments or site.
     fn properties(&self, key: &str) -> impl Iterator<Item = &Value> {
-        let is_aside = |thing| has_type(thing, &["imageobject", "comment", "website", "answer"]);
+        let is_aside = |thing| has_type(thing, &ASIDES);
         self.things.iter().filter(move |thing| !is_aside(thing)).filter_map(move |thing| thing.get(key))
     }
 
@@ -118,14 +126,40 @@ impl Declared {
     }
 
     /// An [`Article`] that lacks only its text.
-    pub fn describe(&self, tree: &Tree) -> Article {
+    pub fn describe(&self, tree: &Tree, url: &Url) -> Article {
+        let base = tree.base(url);
+        let address = |written: &str| base.join(written).ok().filter(|it| !written.trim().is_empty() && is_web(it));
         Article {
             title: self.headline(tree),
             author: self.author(tree),
             published: self.published(tree),
             language: self.language(tree),
+            description: self.description(),
+            image: self.images().chain(links(tree, "image_src")).find_map(address).map(String::from),
+            canonical: links(tree, "canonical").chain(self.metas(&["og:url"])).find_map(address).map(String::from),
+            data: linked_data::things(tree),
             text: String::new(),
         }
+    }
+
+    fn description(&self) -> Option<String> {
+        let linked = self.of_subject("description").filter_map(Value::as_str);
+        self.metas(&DESCRIPTION_KEYS).chain(linked).map(plain).find(|text| !text.is_empty())
+    }
+
+    /// In JSON-LD, a picture is an address, an object that has one, or a list of those.
+    fn images(&self) -> impl Iterator<Item = &str> {
+        let linked = self.of_subject("image").filter_map(|image| {
+            let first = image.get(0).unwrap_or(image);
+            first.as_str().or(first["url"].as_str()).or(first["contentUrl"].as_str())
+        });
+        self.metas(&IMAGE_KEYS).chain(linked)
+    }
+
+    /// As [`Self::properties`], and not those of the page's author or publisher either.
+    fn of_subject(&self, key: &str) -> impl Iterator<Item = &Value> {
+        let is_other = |thing| has_type(thing, &ASIDES) || has_type(thing, &["person", "organization"]);
+        self.things.iter().filter(move |thing| !is_other(thing)).filter_map(move |thing| thing.get(key))
     }
 
     /// The title without the site's name, if the page tells which part that is.
@@ -192,6 +226,12 @@ fn has_type(thing: &Map<String, Value>, endings: &[&str]) -> bool {
     let kinds = kind.as_array().map_or(std::slice::from_ref(kind), Vec::as_slice);
     let mut names = kinds.iter().filter_map(Value::as_str).map(str::to_ascii_lowercase);
     names.any(|name| endings.iter().any(|ending| name.ends_with(ending)))
+}
+
+/// Where the `link` elements with this `rel` lead.
+fn links<'t>(tree: &'t Tree, rel: &'t str) -> impl Iterator<Item = &'t str> {
+    let has_rel = move |&id: &NodeId| tree.attribute(id, "rel").is_some_and(|it| it.trim().eq_ignore_ascii_case(rel));
+    tree.all(Tag::Link).filter(has_rel).filter_map(|id| tree.attribute(id, "href"))
 }
 
 /// The first few elements that have one of `marks` as a class, a `rel` or an `itemprop`.

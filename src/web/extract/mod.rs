@@ -3,8 +3,10 @@
 #[doc(hidden)]
 pub mod content;
 mod dates;
-mod grid;
+pub(super) mod grid;
 mod inline;
+mod linked_data;
+mod media;
 mod metadata;
 mod parse;
 mod render;
@@ -18,6 +20,8 @@ use url::Url;
 
 use self::content::Document;
 use self::content::model::SHIPPED;
+pub use self::media::with_plain_media;
+use self::render::Pictures;
 pub use self::survey::Survey;
 use self::tag::Tag;
 use self::tree::Tree;
@@ -43,6 +47,13 @@ pub struct Article {
     pub published: Option<String>,
     /// A language tag, such as `en` or `pt-BR`.
     pub language: Option<String>,
+    pub description: Option<String>,
+    /// The address of the picture that the page wants shown with links to it.
+    pub image: Option<String>,
+    /// The address that the page gives as its own.
+    pub canonical: Option<String>,
+    /// The things that its JSON-LD describes.
+    pub data: Vec<serde_json::Value>,
     /// Empty if the page shows no text.
     pub text: String,
 }
@@ -50,19 +61,25 @@ pub struct Article {
 /// The main content of the page at `url`, without its menus, adverts and comments.
 pub fn extract(html: &str, url: &Url, mode: Mode) -> Article {
     let document = Document::new(html, url);
-    Article { text: document.content(&SHIPPED, mode), ..document.declared.describe(&document.tree) }
+    Article { text: document.content(&SHIPPED, mode), ..document.declared.describe(&document.tree, url) }
 }
 
 /// All that a fragment shows, as Markdown. Links are made absolute if there is a `base`.
 pub fn to_markdown(html_fragment: &str, base: Option<&Url>) -> String {
     let tree = parse::parse(html_fragment);
-    render::render(&tree, &visible(&tree), Mode::Markdown, base)
+    render::render(&tree, &visible(&tree), Mode::Markdown, Pictures::Described, base)
+}
+
+/// As [`to_markdown`], for a fragment that is all content, so that no picture in it is decoration.
+pub fn to_markdown_with_all_pictures(html_fragment: &str, base: &Url) -> String {
+    let tree = parse::parse(html_fragment);
+    render::render(&tree, &visible(&tree), Mode::Markdown, Pictures::All, Some(base))
 }
 
 /// All that a fragment shows, as plain text.
 pub fn to_text(html_fragment: &str) -> String {
     let tree = parse::parse(html_fragment);
-    render::render(&tree, &visible(&tree), Mode::Text, None)
+    render::render(&tree, &visible(&tree), Mode::Text, Pictures::Described, None)
 }
 
 fn visible(tree: &Tree) -> Vec<bool> {

@@ -14,12 +14,20 @@ use super::{Mode, grid};
 /// Lists and quotes deeper than this are not indented further.
 const MAX_INDENTS: usize = 12;
 
+/// Which pictures are written. On a page, one without a description is decoration.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pictures {
+    Described,
+    All,
+}
+
 /// `shown` says for each node whether it is written; the descendants of one that is not are left out with it.
-pub fn render(tree: &Tree, shown: &[bool], mode: Mode, base: Option<&Url>) -> String {
+pub fn render(tree: &Tree, shown: &[bool], mode: Mode, pictures: Pictures, base: Option<&Url>) -> String {
     let mut writer = Writer {
         tree,
         shown,
         markdown: mode == Mode::Markdown,
+        pictures,
         base,
         budget: 16 * tree.strings.len() + (4 << 20),
         out: String::new(),
@@ -45,6 +53,7 @@ struct Writer<'a> {
     tree: &'a Tree,
     shown: &'a [bool],
     markdown: bool,
+    pictures: Pictures,
     base: Option<&'a Url>,
     /// Bytes left for what is written more than once. Without it, a long base and many short links would multiply,
     /// as would a long cell and the rows that it spans.
@@ -127,10 +136,12 @@ impl Writer<'_> {
         self.style = outer;
     }
 
-    /// An image without a description is decoration.
     fn image(&mut self, id: NodeId) {
         let tree = self.tree;
-        let Some(description) = tree.attribute(id, "alt").filter(|alt| !alt.trim().is_empty()) else { return };
+        let description = tree.attribute(id, "alt").unwrap_or_default();
+        if self.pictures == Pictures::Described && description.trim().is_empty() {
+            return;
+        }
         let mut sources = ["data-src", "src"].into_iter().filter_map(|name| tree.attribute(id, name));
         if let Some(source) = sources.find_map(|source| self.address(source)) {
             self.paragraph.push_image(description, source, self.style.link.clone());

@@ -2,9 +2,9 @@
 
 use url::Url;
 
-use super::parse;
 use super::tag::Tag;
 use super::tree::{NodeId, Tree};
+use super::{linked_data, media, parse};
 
 /// Enough text to show that a page is neither a challenge nor an empty shell.
 const ENOUGH_TEXT: usize = 4_000;
@@ -42,6 +42,11 @@ impl Survey {
             id += 1;
         }
         prose
+    }
+
+    /// The things that the page's JSON-LD describes.
+    pub fn linked_data(&self) -> Vec<serde_json::Value> {
+        linked_data::things(&self.tree)
     }
 
     /// Whether the page runs a script, as opposed to only holding data in one.
@@ -85,18 +90,12 @@ impl Survey {
         self.targets(self.tree.all(Tag::Link).filter(is_announced).chain(self.tree.all(Tag::A).filter(is_named)), url)
     }
 
-    /// The first picture that is shown. Counting pixels, emoji and icons are too small to be one.
+    /// The first picture that is shown.
     pub fn first_picture(&self, url: &Url) -> Option<Url> {
-        const SMALLEST: u32 = 33;
-        let is_tiny =
-            |id, side| self.attribute(id, side).trim_end_matches("px").parse().is_ok_and(|it: u32| it < SMALLEST);
-        let is_emoji = |id| ["emoji", "smiley"].iter().any(|word| self.attribute(id, "class").contains(word));
-        let is_picture =
-            |&id: &NodeId| !(self.tree.is_hidden(id) || is_tiny(id, "width") || is_tiny(id, "height") || is_emoji(id));
         let sources = self
             .tree
             .all(Tag::Img)
-            .filter(is_picture)
+            .filter(|&id| media::is_picture(&self.tree, id))
             .flat_map(|id| ["data-src", "src"].map(|name| self.attribute(id, name)));
         sources.filter(|source| !source.trim().is_empty()).filter_map(|source| url.join(source).ok()).find(is_web)
     }
@@ -132,6 +131,6 @@ impl Survey {
     }
 }
 
-fn is_web(url: &Url) -> bool {
+pub(super) fn is_web(url: &Url) -> bool {
     matches!(url.scheme(), "http" | "https")
 }

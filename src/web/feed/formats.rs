@@ -1,13 +1,13 @@
 //! Where each feed format keeps the fields of an entry.
 
-use base64::Engine;
 use serde_json::Value as Json;
 use url::Url;
 
+use super::details::{self, Details};
+use super::prose::Prose;
 use super::{Entry, Feed, dates};
 use crate::failure::{Failure, Result};
-use crate::web::extract::{Survey, to_markdown, to_text};
-use crate::web::text::{decode_entities, has_tags, one_line, without_controls};
+use crate::web::text::{decode_entities, one_line, without_controls};
 use crate::web::xml::{self, Element, Flaw};
 
 /// When an entry came out, else when it changed. `a10` is what .NET calls Atom.
@@ -21,66 +21,9 @@ const SUMMARIES: &[&str] =
     &["description", "summary", "itunes:summary", "atom:summary", "dc:description", "abstract", "dcterms:description"];
 const CONTENTS: &[&str] = &["content:encoded", "content", "atom:content", "xhtml:body", "body", "fullitem"];
 
-/// The text of an entry.
-struct Prose {
-    text: String,
-    is_html: bool,
-    /// The `xml:base` that holds for it. Without one, its links start at the entry's page.
-    base: Option<Url>,
-}
-
-impl Prose {
-    fn plain(text: String) -> Self {
-        Self { text, is_html: false, base: None }
-    }
-
-    fn html(text: String) -> Self {
-        Self { text, is_html: true, base: None }
-    }
-
-    /// RSS does not say which it is. Atom does, and plain text is its default.
-    fn of(element: &Element, is_atom: bool) -> Self {
-        let text = markup_in(element);
-        match element.attribute("type") {
-            Some(kind) if kind.contains("html") => Self::html(text),
-            Some(kind) if kind.starts_with("text") || kind == "plain" => Self::plain(text),
-            _ if has_tags(&text) && !(is_atom && element.local_name() == "title") => Self::html(text),
-            _ if is_atom => Self::plain(text),
-            _ => Self::plain(decode_entities(&text)),
-        }
-    }
-
-    fn text(&self) -> String {
-        if self.is_html { to_text(&self.text) } else { self.text.clone() }
-    }
-
-    fn markdown(&self, page: &Url) -> String {
-        if self.is_html { to_markdown(&self.text, self.base.as_ref().or(Some(page))) } else { self.text.clone() }
-    }
-
-    fn first_picture(&self, page: &Url) -> Option<Url> {
-        let has_one = self.is_html && (self.text.contains("<img") || self.text.contains("<IMG"));
-        has_one.then(|| Survey::of(&self.text).first_picture(self.base.as_ref().unwrap_or(page)))?
-    }
-}
-
-/// What `element` holds, out of the base64 of Atom 0.3 and without the prefix that XHTML may have.
-fn markup_in(element: &Element) -> String {
-    let text = element.text();
-    if element.attribute("mode").is_some_and(|mode| mode == "base64")
-        && let Ok(bytes) = base64::engine::general_purpose::STANDARD.decode(text.replace(char::is_whitespace, ""))
-    {
-        return without_controls(String::from_utf8_lossy(&bytes).into_owned());
-    }
-    match element.children.iter().filter(|it| it.prefix == "xhtml").find_map(|it| it.name.split_once(':')) {
-        Some((prefix, _)) => text.replace(&format!("<{prefix}:"), "<").replace(&format!("</{prefix}:"), "</"),
-        None => text,
-    }
-}
-
 /// What relative addresses start at.
 #[derive(Clone)]
-struct Base {
+pub(super) struct Base {
     url: Url,
     /// It comes from an `xml:base`, and is not just the feed's address.
     is_stated: bool,
@@ -93,7 +36,7 @@ impl Base {
     }
 
     /// The address that `element` gives as `reference`.
-    fn resolve(&self, element: &Element, reference: &str) -> Option<Url> {
+    pub(super) fn resolve(&self, element: &Element, reference: &str) -> Option<Url> {
         self.inside(element).url.join(reference).ok().filter(|_| !reference.is_empty())
     }
 }
@@ -107,6 +50,7 @@ struct Written {
     summary: Option<Prose>,
     content: Option<Prose>,
     image: Option<Url>,
+    details: Details,
 }
 
 impl Written {
@@ -121,14 +65,26 @@ impl Written {
         let page = url.as_ref().unwrap_or(feed);
         let (summary, content) = (self.summary.as_ref(), self.content.as_ref());
         let shown = || content.into_iter().chain(summary).find_map(|prose| prose.first_picture(page));
+        let image = self.image.filter(|url| matches!(url.scheme(), "http" | "https")).or_else(shown);
+        let summary = summary.or(content).map(Prose::text).unwrap_or_default();
+        let source = self.content.or(self.summary).map(|prose| (prose, page.clone()));
+        let (content, html) = source.as_ref().map(|(prose, page)| prose.written(page)).unwrap_or_default();
+        let Details { author, updated, categories, enclosures } = self.details;
         Entry {
             id,
             title: self.title,
-            published: self.dates.iter().find_map(|date| dates::read(date)),
-            summary: summary.or(content).map(Prose::text).unwrap_or_default(),
-            content: content.or(summary).map(|prose| prose.markdown(page)).unwrap_or_default(),
-            image: self.image.filter(|url| matches!(url.scheme(), "http" | "https")).or_else(shown).map(String::from),
             url: url.map(String::from),
+            published: self.dates.iter().find_map(|date| dates::read(date)),
+            summary,
+            content,
+            image: image.map(String::from),
+            author,
+            updated,
+            categories,
+            enclosures,
+            html,
+            feed: None,
+            source,
         }
     }
 }
@@ -153,8 +109,9 @@ pub fn xml(text: &str, url: &Url) -> Result<Option<Feed>> {
     if items.iter().any(|(item, _)| is_own(item)) {
         items.retain(|(item, _)| is_own(item));
     }
-    let entries = items.iter().map(|(item, base)| written(item, base, is_atom).entry(url, &site)).collect();
-    Ok(Some(Feed { title: title(channel.first(TITLES), is_atom), entries }))
+    let author = details::author_of(channel);
+    let entries = items.iter().map(|(item, base)| written(item, base, is_atom, &author).entry(url, &site)).collect();
+    Ok(Some(Feed { title: title(channel.first(TITLES), is_atom), entries, failed: None }))
 }
 
 /// Items stand in the channel or beside it, or deeper if a tag before them was never closed.
@@ -167,7 +124,7 @@ fn collect_items<'e, 'x>(element: &'e Element<'x>, base: &Base, items: &mut Vec<
     }
 }
 
-fn written(item: &Element, base: &Base, is_atom: bool) -> Written {
+fn written(item: &Element, base: &Base, is_atom: bool, feed_author: &Option<String>) -> Written {
     let id = item.first(&["guid", "id"]);
     let is_permalink = |id: &&Element| id.attribute("isPermaLink").as_deref() != Some("false");
     let permalink = || id.filter(is_permalink).map(|id| (id, id.text())).filter(|(_, id)| id.starts_with("http"));
@@ -178,7 +135,7 @@ fn written(item: &Element, base: &Base, is_atom: bool) -> Written {
         // XHTML comes wrapped in a `div`, which may have a base too.
         let wrapper = element.children.first().filter(|_| element.children.len() == 1);
         let base = wrapper.into_iter().fold(base.inside(element), |base, wrapper| base.inside(wrapper));
-        Prose { base: base.is_stated.then_some(base.url), ..Prose::of(element, is_atom) }
+        Prose::of(element, is_atom).with_base(base.is_stated.then_some(base.url))
     };
     let heading = item.first(TITLES).or_else(|| of_media("media:title")).or_else(|| item.first(&["itunes:title"]));
     Written {
@@ -189,11 +146,12 @@ fn written(item: &Element, base: &Base, is_atom: bool) -> Written {
         summary: item.first(SUMMARIES).or_else(|| of_media("media:description")).map(prose),
         content: item.first(CONTENTS).map(prose),
         image: image(item, base),
+        details: Details::of_xml(item, base).or_by(feed_author),
     }
 }
 
 /// The elements in which Media RSS may describe an item, outermost first.
-fn media_holders<'e, 'x>(item: &'e Element<'x>) -> impl Iterator<Item = &'e Element<'x>> {
+pub(super) fn media_holders<'e, 'x>(item: &'e Element<'x>) -> impl Iterator<Item = &'e Element<'x>> {
     let outer = || [item].into_iter().chain(item.all("media:group"));
     outer().chain(outer().flat_map(|holder| holder.all("media:content")))
 }
@@ -208,11 +166,9 @@ fn image(item: &Element, base: &Base) -> Option<Url> {
         kind.map_or(it.prefix == "media", |kind| kind.starts_with("image")).then_some(url)
     };
     let media = |name| media_holders(item).flat_map(move |holder| holder.all(name));
-    let is_enclosure = |link: &&Element| link.attribute("rel").is_some_and(|rel| rel == "enclosure");
-    let enclosures = item.all("enclosure").chain(item.all("link").chain(item.all("atom:link")).filter(is_enclosure));
     media("media:thumbnail")
         .find_map(address)
-        .or_else(|| media("media:content").chain(enclosures).find_map(picture))
+        .or_else(|| media("media:content").chain(details::enclosed(item)).find_map(picture))
         .or_else(|| item.all("itunes:image").find_map(address))
 }
 
@@ -239,11 +195,7 @@ pub fn json(text: &str, url: &Url) -> Result<Option<Feed>> {
     let feed = crate::json::parse(text).map_err(unreadable)?;
     let is_feed = feed.get("version").or(feed.get("title")).is_some();
     let Some(items) = feed["items"].as_array().filter(|_| is_feed) else { return Ok(None) };
-    let field = |value: &Json, name: &str| match &value[name] {
-        Json::String(text) if !text.trim().is_empty() => Some(without_controls(text.trim().to_owned())),
-        Json::Number(number) => Some(number.to_string()),
-        _ => None,
-    };
+    let author = details::author_in_json(&feed);
     // Titles are plain text, though some publishers escape them.
     let title = |value: &Json| one_line(&decode_entities(&field(value, "title").unwrap_or_default()));
     let site = site_of(field(&feed, "home_page_url"), url);
@@ -256,7 +208,17 @@ pub fn json(text: &str, url: &Url) -> Result<Option<Feed>> {
         summary: field(item, "summary").map(Prose::plain),
         content: field(item, "content_html").map(Prose::html).or_else(|| field(item, "content_text").map(Prose::plain)),
         image: address(item, ["image", "banner_image"]),
+        details: Details::of_json(item, url).or_by(&author),
     };
     let entries = items.iter().filter(|item| item.is_object()).map(|item| written(item).entry(url, &site)).collect();
-    Ok(Some(Feed { title: title(&feed), entries }))
+    Ok(Some(Feed { title: title(&feed), entries, failed: None }))
+}
+
+/// A field of a JSON Feed as text, unless it is empty.
+pub(super) fn field(value: &Json, name: &str) -> Option<String> {
+    match &value[name] {
+        Json::String(text) if !text.trim().is_empty() => Some(without_controls(text.trim().to_owned())),
+        Json::Number(number) => Some(number.to_string()),
+        _ => None,
+    }
 }

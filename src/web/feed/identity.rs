@@ -14,7 +14,29 @@ use crate::web::with_other_scheme;
 
 /// An entry of an earlier poll.
 #[derive(Serialize, Deserialize)]
-pub struct Known(String, Traits);
+pub struct Known(String, Traits, #[serde(default)] Content);
+
+/// What an entry's `content` holds. It stays as it first was, since `watch`, `diff` or a key would see a change.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+enum Content {
+    /// No embeds, and no pictures without a description: a release that left those out has listed the entry.
+    #[default]
+    Bare,
+    Whole,
+}
+
+impl Known {
+    pub fn is_bare(&self) -> bool {
+        self.2 == Content::Bare
+    }
+}
+
+/// Whether a feed's entries are mixed with those of others.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Company {
+    Alone,
+    Mixed,
+}
 
 /// Hashes of what an entry can be recognised by. Zero stands for nothing.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -58,7 +80,7 @@ impl Traits {
 }
 
 /// Replaces the feed's own ids, and gives what the next poll should know. Exact copies are dropped.
-pub fn assign(entries: &mut Vec<Entry>, last_poll: &[Known]) -> Vec<Known> {
+pub fn assign(entries: &mut Vec<Entry>, last_poll: &[Known], company: Company) -> Vec<Known> {
     let mut distinct = HashSet::new();
     entries.retain(|entry| distinct.insert(Traits::of(entry)));
     let traits: Vec<_> = entries.iter().map(Traits::of).collect();
@@ -85,9 +107,11 @@ pub fn assign(entries: &mut Vec<Entry>, last_poll: &[Known]) -> Vec<Known> {
             let plain = [Some(&entry.id), entry.url.as_ref()].into_iter().flatten().find(|text| !text.is_empty());
             let plain = plain.cloned().unwrap_or_else(|| format!("{name:016x}"));
             let marked = |mark: u64| format!("{plain}#{mark:016x}");
+            // Another feed may have an id such as `post-7` too, which only the link or the heading tells apart.
+            let may_clash = company == Company::Mixed && it.own_id != 0 && url::Url::parse(&plain).is_err();
             let candidates = [
-                (names[&name] == 1 && !old_names.contains_key(&name)).then(|| plain.clone()),
-                (linked[&(name, it.link)] == 1).then(|| marked(it.link)),
+                (names[&name] == 1 && !old_names.contains_key(&name) && !may_clash).then(|| plain.clone()),
+                (linked[&(name, it.link)] == 1 && !(may_clash && it.link == 0)).then(|| marked(it.link)),
                 (headed[&(name, it.link, it.heading)] == 1).then(|| marked(it.link ^ it.heading.rotate_left(1))),
             ];
             let fullest = || marked(it.link ^ it.heading.rotate_left(1) ^ it.text.rotate_left(2));
@@ -95,7 +119,9 @@ pub fn assign(entries: &mut Vec<Entry>, last_poll: &[Known]) -> Vec<Known> {
         });
         taken.insert(entry.id.clone());
     }
-    entries.iter().zip(traits).map(|(entry, traits)| Known(entry.id.clone(), traits)).collect()
+    let contents: HashMap<_, _> = last_poll.iter().map(|known| (&known.0, known.2)).collect();
+    let content = |entry: &Entry| contents.get(&entry.id).copied().unwrap_or(Content::Whole);
+    entries.iter().zip(traits).map(|(entry, traits)| Known(entry.id.clone(), traits, content(entry))).collect()
 }
 
 /// Gives each entry the id that it had in the last poll. A likeness counts only if it fits one entry in each.

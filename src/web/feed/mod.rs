@@ -1,14 +1,20 @@
 //! Reading RSS, Atom and JSON Feed into one shape.
 
 mod dates;
+mod details;
 mod formats;
 mod identity;
+pub mod opml;
+mod prose;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use url::Url;
 
+pub use self::details::Enclosure;
+pub use self::identity::Company;
+use self::prose::Prose;
 use super::extract::Survey;
 use super::{Client, Reply, Request, off_thread, wall};
 use crate::failure::{Failure, Result};
@@ -23,9 +29,25 @@ pub struct Feed {
     pub title: String,
     /// In the feed's own order.
     pub entries: Vec<Entry>,
+    /// Of several feeds: those that could not be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed: Option<Vec<Unread>>,
 }
 
-#[derive(Debug, Default, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Unread {
+    pub url: String,
+    pub error: String,
+}
+
+/// The feed that an entry is from.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Origin {
+    pub title: String,
+    pub url: String,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
     /// Stays the same from poll to poll, and differs between entries.
     pub id: String,
@@ -39,6 +61,21 @@ pub struct Entry {
     pub content: String,
     /// The address of its picture, or null.
     pub image: Option<String>,
+    /// Several authors are joined by commas.
+    pub author: Option<String>,
+    /// When it last changed, in ISO 8601, or null.
+    pub updated: Option<String>,
+    pub categories: Vec<String>,
+    /// The files that come with it.
+    pub enclosures: Vec<Enclosure>,
+    /// The content as HTML, without scripts, styles and frames.
+    pub html: String,
+    /// Of several feeds: the one that it is from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub feed: Option<Origin>,
+    /// What `content` was made of, and the page at which its links start.
+    #[serde(skip)]
+    source: Option<(Prose, Url)>,
 }
 
 enum Document {
@@ -49,7 +86,12 @@ enum Document {
 
 /// Reads the feed that `request` leads to. Its entries get their ids by `last_poll`, which is what an earlier
 /// call gave beside its feed. That holds ids and hashes, never content.
-pub async fn read(client: &Client, mut request: Request, last_poll: Option<String>) -> Result<(Feed, String)> {
+pub async fn read(
+    client: &Client,
+    mut request: Request,
+    last_poll: Option<String>,
+    company: Company,
+) -> Result<(Feed, String)> {
     request.max_bytes = client.settings.max_response_bytes.unwrap_or(MAX_BYTES);
     let mut document = load(client, request.clone()).await?;
     if let Document::Page(link) = document {
@@ -60,7 +102,12 @@ pub async fn read(client: &Client, mut request: Request, last_poll: Option<Strin
     };
     off_thread(move || {
         let last_poll: Vec<_> = last_poll.and_then(|known| serde_json::from_str(&known).ok()).unwrap_or_default();
-        let known = identity::assign(&mut feed.entries, &last_poll);
+        let known = identity::assign(&mut feed.entries, &last_poll, company);
+        for (entry, known) in feed.entries.iter_mut().zip(&known) {
+            if let Some((prose, page)) = entry.source.take().filter(|_| known.is_bare()) {
+                entry.content = prose.bare(&page);
+            }
+        }
         Ok((feed, json!(known).to_string()))
     })
     .await

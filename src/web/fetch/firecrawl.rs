@@ -84,7 +84,9 @@ impl Firecrawl {
             author: field("author"),
             published: field("publishedTime").and_then(|date| iso_date(&date)),
             language: field("language"),
-            text: article.text,
+            description: field("description"),
+            image: field("ogImage").and_then(|image| url.join(&image).ok()).map(String::from),
+            ..article
         };
         Ok(Page::new(url, status as u16, article, "firecrawl"))
     }

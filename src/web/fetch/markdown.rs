@@ -28,7 +28,10 @@ pub fn read(source: &str, url: &Url, mode: Mode) -> Article {
         author: field(&["author"]),
         published: field(&["date", "published"]).and_then(|date| iso_date(&date)),
         language: field(&["lang", "language"]),
+        description: field(&["description"]),
+        image: field(&["image"]).and_then(|image| url.join(&image).ok()).map(String::from),
         text,
+        ..Article::default()
     }
 }
 

@@ -34,7 +34,15 @@ pub struct Page {
     pub published: Option<String>,
     /// A language tag, such as `en`.
     pub language: Option<String>,
+    /// The page's own summary.
+    pub description: Option<String>,
+    /// The address of the picture that the page wants shown with links to it.
+    pub image: Option<String>,
+    /// The address that the page gives as its own.
+    pub canonical: Option<String>,
     pub text: String,
+    /// The things that the page describes in JSON-LD, such as a product, a recipe or an event.
+    pub data: Vec<serde_json::Value>,
     /// Whether `max_chars` cut the text.
     pub truncated: bool,
     /// What made the text: `html`, `raw-html`, `markdown`, `json`, `text`, `pdf` or `firecrawl`.
@@ -45,9 +53,24 @@ pub struct Page {
 
 impl Page {
     fn new(url: &Url, status: u16, article: Article, extractor: &str) -> Self {
-        let Article { title, author, published, language, text } = article;
+        let Article { title, author, published, language, description, image, canonical, data, text } = article;
         let (url, extractor) = (url.to_string(), extractor.to_owned());
-        Self { url, status, title, author, published, language, text, truncated: false, extractor, cached: false }
+        Self {
+            url,
+            status,
+            title,
+            author,
+            published,
+            language,
+            description,
+            image,
+            canonical,
+            text,
+            data,
+            truncated: false,
+            extractor,
+            cached: false,
+        }
     }
 
     /// The main content of HTML that a browser has rendered. A challenge for robots is an error.

@@ -48,7 +48,7 @@ pub(super) async fn read(pdf: &[u8]) -> Result<Article> {
         }
     };
     let Converted { title, author, created, language, text } = converted.map_err(Failure::lasting)?;
-    Ok(Article { title, author, published: created, language, text })
+    Ok(Article { title, author, published: created, language, text, ..Article::default() })
 }
 
 /// The child's side: the line to print for the PDF on stdin.

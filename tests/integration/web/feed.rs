@@ -23,7 +23,7 @@ fn parsed(text: &str) -> Json {
 fn every_format_gives_one_shape() {
     let entry = json!({ "id": "e-1", "title": "Tide & time", "url": "https://port.test/news/a",
         "published": "2026-03-01T07:00:00Z", "summary": "In short", "content": "See [this](https://port.test/b)",
-        "image": null });
+        "image": null, "author": null, "updated": null, "categories": [], "enclosures": [], "html": null });
     for text in [
         rss("<item><guid>e-1</guid><title>Tide &amp;amp; time</title><comments>c</comments><link>a</link>
             <pubDate>Sun, 01 Mar 2026 08:00:00 +0100</pubDate><description>In &lt;b&gt;short&lt;/b&gt;</description>
@@ -38,7 +38,10 @@ fn every_format_gives_one_shape() {
         json!({ "version": "1.1", "title": "Port", "items": [{ "id": "e-1", "title": "Tide & time", "url": "a",
             "date_published": "2026-03-01T07:00:00Z", "summary": "In short", "content_html": "See <a href='/b'>this</a>" }] }).to_string(),
     ] {
-        assert_eq!(parsed(&text), json!({ "title": "Port", "entries": [entry] }), "{text}");
+        let mut feed = parsed(&text);
+        let (html, _) = (feed["entries"][0]["html"].take(), feed["entries"][0]["updated"].take());
+        assert!(html.as_str().unwrap().contains("See <a href=\"https://port.test/b\">this</a>"), "{html}");
+        assert_eq!(feed, json!({ "title": "Port", "entries": [entry] }), "{text}");
     }
 }
 

@@ -101,3 +101,74 @@ fn an_entry_has_the_likeliest_of_its_pictures() {
     let images = column(&json!(entries(&listed.to_string())), "image");
     assert_eq!(images, json!(["https://port.test/a.png", "https://port.test/b.png"]));
 }
+
+#[test]
+fn every_format_gives_authors_categories_and_enclosures() {
+    let expected = json!({ "author": "Kim, Ada", "updated": "2026-03-02T07:00:00Z", "categories": ["Sea", "R&D"],
+        "enclosures": [{ "url": "https://port.test/a.mp3", "type": "audio/mpeg", "length": 900, "duration": 3723 }] });
+    for text in [
+        "<rss><channel><itunes:author>Port</itunes:author><item><author>k@port.test (Kim)</author><author>Ada</author>
+            <atom:updated>2026-03-02T08:00:00+01:00</atom:updated><category>Sea</category>
+            <itunes:keywords>Sea, R&amp;D</itunes:keywords><itunes:duration>1:02:03</itunes:duration>
+            <enclosure url='/a.mp3' type='audio/mpeg' length='0'/><media:content url='/a.mp3' fileSize='900'/>
+            <enclosure url='javascript:go()'/></item></channel></rss>",
+        "<feed xmlns='http://www.w3.org/2005/Atom'><author><name>Kim</name><uri>k</uri></author>
+            <author><name>Ada</name></author><entry><updated>2026-03-02T07:00:00Z</updated><category term='Sea'/>
+            <category term='r-d' label='R&amp;D'/><link rel='enclosure' href='/a.mp3' length='900'/>
+            <media:group><media:content url='/a.mp3' duration='3723'/></media:group></entry></feed>",
+        "<rdf:RDF><item><dc:creator>Kim</dc:creator><dc:creator><![CDATA[Ada]]></dc:creator>
+            <dcterms:modified>2026-03-02T07:00:00Z</dcterms:modified><dc:subject>Sea</dc:subject>
+            <dc:subject>R&amp;D</dc:subject><media:content url='/a.mp3' fileSize='900' duration='3723.5'/></item></rdf:RDF>",
+        r#"{"version": "1.1", "authors": [{"name": "Kim"}, {"name": "Ada"}], "items": [{"tags": ["Sea", "R&D"],
+            "date_modified": "2026-03-02T07:00:00Z", "attachments": [{"url": "/a.mp3", "mime_type": "audio/mpeg",
+            "size_in_bytes": 900, "duration_in_seconds": 3723}]}]}"#,
+    ] {
+        let entry = json!(entries(text)[0]);
+        expected.as_object().unwrap().iter().for_each(|(name, value)| assert_eq!(&entry[name], value, "{text}"));
+    }
+}
+
+#[test]
+fn content_keeps_pictures_and_embeds_and_html_is_safe() {
+    let entry = only_entry(
+        "<link>/posts/a</link><content:encoded><![CDATA[<p onclick='x()'><img src=a.png><img src=/count.gif width=1>\
+         <p><img title='a > b' src='data:,' data-src=lazy.png><script>x()</script>\
+         <p><iframe title='The <tide>' src='//tube.test/7'></iframe><iframe src='javascript:x()'></iframe>\
+         <p><video controls> <source src=v.mp4>No player</video>]]></content:encoded>",
+    );
+    let expected = "![](https://port.test/posts/a.png)\n\n![](https://port.test/posts/lazy.png)\n\n\
+        [The \\<tide>](https://tube.test/7)\n\n[Video](https://port.test/posts/v.mp4)";
+    assert_eq!(entry.content, expected);
+    for kept in
+        ["<img src=\"https://port.test/posts/lazy.png\"", "<a href=\"https://tube.test/7\">The &lt;tide&gt;</a>"]
+    {
+        assert!(entry.html.contains(kept), "{}", entry.html);
+    }
+    assert!(["x()", "count.gif", "<iframe"].iter().all(|gone| !entry.html.contains(gone)), "{}", entry.html);
+    assert_eq!(only_entry("<description>1 &lt; 2\n\nSo</description>").html, "<p>1 &lt; 2</p><p>So</p>");
+}
+
+#[test]
+fn no_jumble_of_media_panics_or_lets_a_script_through() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let pieces = [
+        "<img",
+        "<IFRAME",
+        "<video",
+        "<source",
+        " src=",
+        " data-src=",
+        " onload=",
+        "'",
+        "\"",
+        ">",
+        "é",
+        " ",
+        "<script>",
+    ];
+    for _ in 0..1_000 {
+        let html = format!("<p>{}</p>", jumble(&mut random, &pieces));
+        let entry = entries(&json!({ "version": "1.1", "items": [{ "content_html": html }] }).to_string()).remove(0);
+        assert!(!dom_query::Document::from(entry.html).select("script, iframe, [onload]").exists(), "{html}");
+    }
+}

@@ -44,7 +44,7 @@ fn an_article_comes_as_markdown_with_its_metadata() {
     assert!(text.contains("## Times") && text.contains(&format!("[the chart]({}/news/a.html)", site.url)), "{text}");
     let expected = json!({ "url": format!("{}/news/", site.url), "status": 200, "title": "Tide tables",
         "author": "Kim Berg", "published": "2026-03-01", "language": "en", "text": null, "truncated": false,
-        "extractor": "html", "cached": false });
+        "extractor": "html", "cached": false, "description": null, "image": null, "canonical": null, "data": [] });
     assert_eq!(page, expected);
     let short = output(&site, "web_fetch: { url: 'SITE', extractMode: text, maxChars: 7 }");
     assert_eq!((short["text"].as_str().unwrap().len(), &short["truncated"]), (7, &json!(true)));

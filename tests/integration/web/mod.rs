@@ -3,14 +3,17 @@
 mod cache;
 mod crawl;
 mod feed;
+mod feed_lists;
 mod feed_reading;
 mod fetch;
 mod guard;
 mod http;
+mod linked_data;
 mod providers;
 mod robots;
 mod scrape;
 mod search;
+mod table;
 
 use std::io::Read;
 use std::net::{TcpListener, TcpStream};

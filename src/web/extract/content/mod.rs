@@ -23,7 +23,7 @@ use self::page::Page;
 pub use self::table::Table;
 use super::Mode;
 use super::metadata::Declared;
-use super::render::render;
+use super::render::{Pictures, render};
 use super::tree::Tree;
 
 /// A parsed page, cut into blocks.
@@ -80,7 +80,7 @@ impl Document {
         let kept = choice::keep(&page, &outline, &chances, mode);
         let shown = choice::nodes(&self.tree, &self.blocks, &kept, &self.visible);
         let base = self.tree.base(&self.url);
-        let text = render(&self.tree, &shown, mode, Some(&base));
+        let text = render(&self.tree, &shown, mode, Pictures::Described, Some(&base));
         // A page that a script fills in may still carry its article for search engines.
         match self.declared.body().filter(|body| body.len() > 3 * text.len()) {
             Some(body) => render_body(body, mode, &base),
