@@ -42,7 +42,7 @@ pub enum Trouble {
     Busy,
     /// Any other 5xx. The request may be what causes that.
     Broken,
-    /// A 401: the refusal is not about what was sent.
+    /// A 401, or a login that has expired or failed: the refusal is not about what was sent.
     SignedOut,
     /// Nothing was sent, because the server has just failed other items.
     LeftAlone,

@@ -10,6 +10,7 @@ mod interfaces;
 mod mcp;
 mod outage;
 mod scale;
+mod sessions;
 #[path = "../support/mod.rs"]
 mod support;
 mod timing;
@@ -19,7 +20,7 @@ use std::path::Path;
 fn main() {
     let arguments = support::arguments();
     let Some((measure, parts)) = arguments.split_first() else {
-        support::usage("speed PEERS_MEASURE [engine|browser|fetch|interfaces|outage|scale]…")
+        support::usage("speed PEERS_MEASURE [engine|browser|fetch|interfaces|outage|scale|sessions]…")
     };
     let wanted = |part: &str| parts.is_empty() || parts.iter().any(|named| named == part);
     if wanted("engine") {
@@ -36,6 +37,9 @@ fn main() {
     }
     if wanted("outage") {
         outage::compare();
+    }
+    if wanted("sessions") {
+        sessions::compare();
     }
     if wanted("scale") {
         scale::grow();

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value as Json, json};
 
 use super::written_kinds;
-use crate::flow::WrittenTriggers;
+use crate::flow::{SessionSettings, WrittenTriggers};
 use crate::steps::{Kind, schema_of};
 
 pub fn schema() -> Json {
@@ -28,6 +28,7 @@ pub fn schema() -> Json {
             "allow_hosts": {"type": ["array", "string"], "description": "Private hosts that web and browser steps may reach."},
             "agent": text("The agent whose policy applies."),
             "timeout": text("A limit for the whole run, such as `10m`."),
+            "sessions": {"type": "object", "additionalProperties": as_written(schema_of::<SessionSettings>()), "description": "Ways to be signed in, by name."},
             "steps": steps,
             "on_failure": steps,
             "outputs": {"type": "object", "description": "The values that the run gives."},

@@ -1,15 +1,19 @@
-//! Keeping a profile's cookies between runs.
+//! Keeping a profile's cookies between runs, and lending them to requests that the browser does not make.
 //!
 //! Chromium drops cookies without an expiry when it exits, and its headless shell cannot read those
 //! that the full browser has stored. So we keep a copy of our own.
 
 use std::collections::HashSet;
 
+use cookie_store::{CookieDomain, CookieExpiration};
 use serde_json::{Value as Json, json};
+use url::Url;
 
+use super::Browser;
 use super::cdp::{BROWSER, Cdp};
 use super::profile::Profile;
 use crate::failure::Result;
+use crate::web::session::{Jar, parse_cookie};
 
 const FILE: &str = "cookies.json";
 
@@ -44,4 +48,54 @@ fn as_parameter(mut cookie: Json) -> Json {
         fields.retain(|name, _| !(name == "size" || name == "session" || (is_session && name == "expires")));
     }
     cookie
+}
+
+impl Browser {
+    /// The `Cookie` header for `url`, by the rules of a [`Jar`].
+    pub async fn cookie_header(&self, url: &Url) -> Result<Option<String>> {
+        let lines: Vec<String> = all(&self.cdp).await?.iter().filter_map(|cookie| as_line(cookie, url)).collect();
+        let mut jar = Jar::default();
+        jar.keep(url, &lines);
+        Ok(jar.header(url))
+    }
+
+    /// Takes in the `Set-Cookie` lines of an answer from `url`. One that the browser refuses is dropped, as ever.
+    pub async fn set_cookies(&self, url: &Url, lines: &[String]) {
+        for cookie in lines.iter().filter_map(|line| parse_cookie(line, url)) {
+            let fields = json!({
+                "url": url,
+                "name": cookie.name(),
+                "value": cookie.value(),
+                "path": &*cookie.path,
+                "domain": if let CookieDomain::Suffix(name) = &cookie.domain { Some(format!(".{name}")) } else { None },
+                "secure": cookie.secure(),
+                "httpOnly": cookie.http_only(),
+                "sameSite": cookie.same_site().map(|rule| rule.to_string()),
+                "expires": if let CookieExpiration::AtUtc(at) = &cookie.expires { Some(at.unix_timestamp().max(1)) } else { None },
+                "sourcePort": url.port_or_known_default(),
+            });
+            let cookies = json!({ "cookies": [crate::web::without_nulls(fields)] });
+            let _ = self.cdp.send(BROWSER, "Storage.setCookies", cookies).await;
+        }
+    }
+}
+
+/// A browser's cookie as a `Set-Cookie` line, unless it is from another host or port than that of `url`.
+fn as_line(cookie: &Json, url: &Url) -> Option<String> {
+    let (text, host) = (|name: &str| cookie[name].as_str(), url.host_str()?);
+    let domain = text("domain")?;
+    let is_of_port = match cookie["sourcePort"].as_u64() {
+        Some(80 | 443) => url.port().is_none(),
+        Some(port) => url.port().map(u64::from) == Some(port),
+        None => true,
+    };
+    // A partitioned cookie is for the pages of one site, and for what those embed.
+    let partition = cookie["partitionKey"]["topLevelSite"].as_str().and_then(|site| site.split_once("://"));
+    let is_of_host = domain == host || (domain.starts_with('.') && format!(".{host}").ends_with(domain));
+    if !is_of_port || !is_of_host || partition.is_some_and(|(_, site)| !host.ends_with(site)) {
+        return None;
+    }
+    let scope = if domain == host { String::new() } else { format!("; Domain={domain}") };
+    let secure = if cookie["secure"] == true || cookie["sourceScheme"] == "Secure" { "; Secure" } else { "" };
+    Some(format!("{}={}; Path={}{scope}{secure}", text("name")?, text("value")?, text("path")?))
 }

@@ -30,6 +30,7 @@ pub struct Browser {
     pub(super) relay: Option<Relay>,
     /// Where downloads go is a setting of the whole browser, so they take turns.
     pub(super) download_turn: tokio::sync::Mutex<()>,
+    user_agent: tokio::sync::OnceCell<String>,
     tabs: Mutex<Vec<Weak<Tab>>>,
     hold: tokio::sync::Mutex<Hold>,
 }
@@ -61,8 +62,9 @@ impl Browser {
             Source::User(folders) => (attach::to_user(folders, &profile.settings).await?, Hold::Attached),
             Source::Remote(url) => (attach::to_remote(url, &profile.settings).await?, Hold::Attached),
         };
-        let (tabs, download_turn) = Default::default();
-        let browser = Arc::new(Self { profile, cdp, checkpoint, relay, download_turn, tabs, hold: hold.into() });
+        let (tabs, download_turn, user_agent) = Default::default();
+        let browser =
+            Arc::new(Self { profile, cdp, checkpoint, relay, download_turn, user_agent, tabs, hold: hold.into() });
         browser.cdp.listen(Arc::downgrade(&browser) as Weak<dyn Listener>);
         // A new page is held until we have seen whether it is a pop-up of ours, which must be guarded first.
         let watch = json!({ "autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": [{ "type": "page" }] });
@@ -121,6 +123,14 @@ impl Browser {
         }
         let saved = tokio::time::timeout(LONGEST_FAREWELL, cookies::save(&self.cdp, &self.profile)).await;
         saved.map_err(|_| Failure::passing("the browser did not hand over its cookies"))?
+    }
+
+    pub async fn user_agent(&self) -> Result<String> {
+        let ask = || async {
+            let version = self.cdp.send(BROWSER, "Browser.getVersion", json!({})).await;
+            version.map(|version| version["userAgent"].as_str().unwrap_or_default().to_owned())
+        };
+        self.user_agent.get_or_try_init(ask).await.cloned()
     }
 
     pub fn is_closed(&self) -> bool {

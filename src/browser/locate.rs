@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::state::World;
-use super::wait::url_matches;
 use super::{Conditions, Tab, Target};
 use crate::failure::{Failure, Result};
+use crate::wildcard::url_matches;
 
 /// How long a partial match waits for an exact one, and several matches for all but one to go.
 const PATIENCE: Duration = Duration::from_secs(1);

@@ -52,4 +52,6 @@ pub use snapshot::{Format, Snapshot, SnapshotOptions};
 pub use state::DialogAnswer;
 pub use tab::Tab;
 pub use target::{Parts, Target};
-pub use wait::{Conditions, Load, url_matches};
+pub use wait::{Conditions, Load};
+
+pub use crate::wildcard::url_matches;

@@ -48,7 +48,7 @@ impl Tab {
         tab
     }
 
-    pub fn browser(&self) -> &Browser {
+    pub fn browser(&self) -> &Arc<Browser> {
         &self.browser
     }
 

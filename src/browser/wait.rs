@@ -9,6 +9,7 @@ use serde_json::json;
 use super::Tab;
 use super::state::Page;
 use crate::failure::Result;
+use crate::wildcard::url_matches;
 
 const NETWORK_QUIET: Duration = Duration::from_millis(500);
 
@@ -45,18 +46,6 @@ enum Showing {
     No,
     InOtherCase,
     Yes,
-}
-
-/// Whether `url` holds `pattern`, or if that has a `*`, is matched by it from end to end.
-pub fn url_matches(pattern: &str, url: &str) -> bool {
-    let decoded = percent_encoding::percent_decode_str(url).decode_utf8_lossy();
-    let matches = |url: &str| {
-        let Some((first, others)) = pattern.split_once('*') else { return url.contains(pattern) };
-        let (middle, last) = others.rsplit_once('*').unwrap_or(("", others));
-        let rest = url.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
-        rest.and_then(|rest| middle.split('*').try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1))).is_some()
-    };
-    matches(url) || matches(&decoded)
 }
 
 impl Tab {

@@ -6,6 +6,7 @@ mod doctor;
 mod driver;
 mod flow;
 mod foreground;
+mod login;
 mod mcp;
 pub mod output;
 mod plugins;
@@ -25,6 +26,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use serde_json::{Map, Value as Json};
 
 use self::driver::{Driver, Temporal};
 use crate::config::Config;
@@ -65,6 +67,8 @@ enum Command {
         #[command(flatten)]
         temporal: Temporal,
     },
+    /// Sign in to one of a flow's sessions, with your consent if OAuth needs that
+    Login(login::Args),
     /// Search the web
     Search(web::Search),
     /// Read a page as Markdown or text
@@ -147,6 +151,7 @@ async fn dispatch(command: Command, config: Arc<Config>) -> Result<Exit> {
             .inspect(|exit| temporal.remind_after(*exit)),
         Command::State { command, temporal } => state::main(command, Driver::open(config, &temporal).await?).await,
         Command::Serve(args) => serve::main(args, config).await,
+        Command::Login(args) => login::main(args, config).await,
         Command::Search(search) => search.run(config).await,
         Command::Fetch(fetch) => fetch.run(config).await,
         Command::PdfText => unreachable!("it needs no settings, so `start` has run it"),
@@ -171,4 +176,15 @@ fn completion(shell: clap_complete::Shell) -> Exit {
 
 fn current_dir() -> Result<std::path::PathBuf> {
     std::env::current_dir().map_err(|error| Failure::lasting(format!("cannot use the current folder: {error}")))
+}
+
+/// `given`, with the value of each `-i NAME=VALUE`.
+fn with_typed_inputs(mut given: Map<String, Json>, pairs: &[String]) -> Result<Map<String, Json>> {
+    for pair in pairs {
+        let (name, value) = pair
+            .split_once('=')
+            .ok_or_else(|| Failure::usage(format!("`-i {pair}` has no value")).help("write `-i NAME=VALUE`"))?;
+        given.insert(name.to_owned(), Json::from(value));
+    }
+    Ok(given)
 }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use crate::engine::Engine;
 use crate::failure::Failure;
-use crate::flow::{Block, Body, Code, Expr, Mistakes, Node, Plan};
+use crate::flow::{Block, Body, Code, Expr, Mistakes, Node, Plan, SessionPlan};
 use crate::steps::Shape;
 
 struct Placed<'p> {
     node: &'p Node,
+    /// The session that it names.
+    session: Option<&'p SessionPlan>,
     /// None for the run's own queue.
     queue: Option<&'p str>,
     /// It is among the steps of a `browser`, and so is planned where it runs.
@@ -23,19 +25,31 @@ fn place(plan: &Plan) -> Vec<Placed<'_>> {
 }
 
 fn place_flow<'p>(plan: &'p Plan, queue: Option<&'p str>, is_nested: bool, placed: &mut Vec<Placed<'p>>) {
-    [&plan.steps].into_iter().chain(&plan.on_failure).for_each(|block| place_block(block, queue, is_nested, placed));
+    [&plan.steps]
+        .into_iter()
+        .chain(&plan.on_failure)
+        .for_each(|block| place_block(plan, block, queue, is_nested, placed));
 }
 
-fn place_block<'p>(block: &'p Block, outer: Option<&'p str>, is_nested: bool, placed: &mut Vec<Placed<'p>>) {
+fn place_block<'p>(
+    plan: &'p Plan,
+    block: &'p Block,
+    outer: Option<&'p str>,
+    is_nested: bool,
+    placed: &mut Vec<Placed<'p>>,
+) {
     for node in &block.nodes {
         let queue = if is_nested { outer } else { node.queue.as_deref().or(outer) };
-        placed.push(Placed { node, queue, is_nested });
+        let session = node.action().and_then(|action| plan.session(action.session()?).ok()).map(|it| &**it);
+        placed.push(Placed { node, session, queue, is_nested });
         match &node.body {
-            Body::Action(action) => action.nested.iter().for_each(|inner| place_block(inner, queue, true, placed)),
-            Body::Steps(inner) => place_block(inner, queue, is_nested, placed),
+            Body::Action(action) => {
+                action.nested.iter().for_each(|inner| place_block(plan, inner, queue, true, placed))
+            }
+            Body::Steps(inner) => place_block(plan, inner, queue, is_nested, placed),
             Body::Flow(subflow) => place_flow(&subflow.plan, queue, is_nested, placed),
         }
-        node.handlers().for_each(|inner| place_block(inner, queue, is_nested, placed));
+        node.handlers().for_each(|inner| place_block(plan, inner, queue, is_nested, placed));
     }
 }
 
@@ -98,7 +112,7 @@ impl Placed<'_> {
             Some(failure.help("put `queue` on the `browser` step"))
         } else if self.queue.is_some_and(|queue| queue.trim().is_empty() || queue.contains("{{")) {
             Some(Failure::usage("`queue` takes the name of a task queue, as plain text"))
-        } else if self.queue.is_none() && has_profile {
+        } else if self.queue.is_none() && (has_profile || self.session.is_some_and(SessionPlan::uses_profile)) {
             Some(Failure::usage("a browser profile is on one machine, and this step could run on any worker").help(pin))
         } else if self.queue.is_none() && !shares_files && self.names_a_file() {
             let help = format!("{pin};\nor, if every worker sees the same files, set OPENCLAW_SHARED_FILES=1");
@@ -119,6 +133,7 @@ impl Placed<'_> {
     fn codes_on_worker(&self) -> Vec<&Code> {
         let mut codes = if self.is_nested { self.node.planning_codes() } else { Vec::new() };
         codes.extend(self.node.attempt_codes());
+        codes.extend(self.session.into_iter().flat_map(SessionPlan::codes));
         codes
     }
 }

@@ -22,7 +22,7 @@ use crate::failure::{Failure, Result};
 use crate::flow::compile_call;
 use crate::steps::memory::Memory;
 use crate::steps::mending::Mending;
-use crate::steps::{Context, Host, Output, Prepared, Role, Session, Steps, Verbosity};
+use crate::steps::{Context, Enclosure, Host, Output, Prepared, Role, Steps, Verbosity};
 use crate::store::{Effect, StepRecord};
 use crate::template::{self, Unknown, Value};
 use crate::web::Request;
@@ -130,9 +130,15 @@ impl Attempt {
         if execution.stop.level() >= Self::stop_level_within(self.parent.as_ref()) {
             return Err(execution.stop.failure());
         }
-        let (step, cx, destination) = self.prepare()?;
+        let (step, mut cx, destination) = self.prepare()?;
         if self.task.is_for_items() {
             self.heed_cautions(destination).await?;
+        }
+        if self.has_session() {
+            cx.session = tokio::select! {
+                session = Box::pin(self.sign_in(&cx)) => session?,
+                failure = self.stopped() => return Err(failure),
+            };
         }
         let Some((subject, at)) = self.task.written_before() else { return self.carry_out(step, &cx).await };
         let what = self.state.lock().record.what.clone();
@@ -192,7 +198,8 @@ impl Attempt {
             approved: self.task.approved.as_ref().is_some_and(|approved| approved.record.input == input),
             settle: self.task.node.settle,
             has_verify: self.task.has_verify(),
-            session: frame.session.clone(),
+            enclosure: frame.session.clone(),
+            session: None,
             long_list,
             host: Arc::new(AttemptHost(self.clone())),
         };
@@ -365,7 +372,7 @@ impl Host for AttemptHost {
         if self.0.task.node.source.text.is_empty() { None } else { Some(&*self.0) }
     }
 
-    fn run_steps(&self, steps: Steps, name: &str, session: Session) -> BoxFuture<'_, Result<Json>> {
+    fn run_steps(&self, steps: Steps, name: &str, session: Enclosure) -> BoxFuture<'_, Result<Json>> {
         let (task, name) = (&self.0.task, name.to_owned());
         Box::pin(async move {
             let block = task

@@ -93,12 +93,17 @@ impl CheckedFlow {
             .with("run", Value::from_object(run))
     }
 
-    fn bind_within(&self, shared: &Scope, caching: Caching) -> Arc<BoundFlow> {
+    /// `shared`, with this flow's `secrets` and `env`.
+    pub fn own_names(&self, shared: &Scope) -> Scope {
         let secrets =
             self.plan.secrets.iter().filter_map(|(name, _)| Some((name.as_str(), self.resources.secret(name)?)));
-        let scope = shared
+        shared
             .with("secrets", Value::from_pairs(secrets))
-            .with("env", Value::from_object(Environment(self.resources.clone())));
+            .with("env", Value::from_object(Environment(self.resources.clone())))
+    }
+
+    fn bind_within(&self, shared: &Scope, caching: Caching) -> Arc<BoundFlow> {
+        let scope = self.own_names(shared);
         let subflows = self
             .subflows
             .iter()

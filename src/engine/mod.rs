@@ -19,11 +19,12 @@ mod packed;
 pub mod planner;
 mod run;
 mod scratch_files;
+mod sessions;
 mod stand_in;
 
 pub use binding::missing_secrets;
 pub use control::{Controls, Observer, Progress, Stop, StopLevel};
-pub use run::{Engine, Request, Started, StepSummary, Summary, Trigger};
+pub use run::{Engine, LoginRequest, Request, Started, StepSummary, Summary, Trigger};
 pub use stand_in::{Cue, Reply, StandIn};
 #[cfg(feature = "temporal")]
 pub(crate) use {driver::LONGEST_CLAIM_WAIT, run::new_id, run::stage};

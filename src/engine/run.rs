@@ -1,6 +1,7 @@
 //! Starting runs: the checks that only this machine can make, and the run's first record.
 
 mod finish;
+mod login;
 mod refusal;
 mod resume;
 #[cfg(feature = "temporal")]
@@ -25,6 +26,7 @@ use crate::steps::{Caching, Resources};
 use crate::store::{Admission, Key, NewRun, Retention, Run, RunLock, Store, Ticket};
 
 pub use finish::{StepSummary, Summary};
+pub use login::LoginRequest;
 
 /// Runs flows on one store.
 #[derive(Clone)]

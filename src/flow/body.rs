@@ -139,6 +139,9 @@ impl Compiler<'_> {
         };
         self.within.pop();
 
+        if let Some(name) = long.get("session").filter(|_| kind.takes_session()) {
+            self.name_session(name);
+        }
         let written = long.to_json();
         if let (Expr::Record(fields), Some((name, value))) = (&mut options, (kind.derived)(&written)) {
             fields.push((name.to_owned(), true, Expr::Literal(value)));

@@ -17,6 +17,7 @@ const RUN_FIELDS: [&str; 6] = ["id", "flow", "started_at", "scheduled_at", "last
 #[derive(Default)]
 pub struct Names {
     pub inputs: Vec<String>,
+    pub sessions: Vec<String>,
     /// Names that loops and `on_failure` bind, innermost last.
     pub locals: Vec<(String, Arc<Shape>)>,
     /// The enclosing blocks, innermost last.

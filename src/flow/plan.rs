@@ -8,7 +8,7 @@ use std::time::Duration;
 use petgraph::Direction;
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use super::{Code, Expr, Input, Source, Traits, Triggers};
+use super::{Code, Expr, Input, SessionPlan, Source, Traits, Triggers};
 use crate::failure::Failure;
 use crate::steps::{Kind, Role};
 use crate::yaml::Span;
@@ -24,6 +24,7 @@ pub struct Plan {
     pub allow_hosts: Vec<String>,
     pub agent: Option<String>,
     pub timeout: Option<Duration>,
+    pub sessions: Vec<Arc<SessionPlan>>,
     pub steps: Arc<Block>,
     pub on_failure: Option<Arc<Block>>,
     pub outputs: Option<Expr>,
@@ -273,6 +274,14 @@ impl Node {
     pub fn may_prepare(&self) -> bool {
         let is_one = self.action().is_some() || (matches!(self.body, Body::Flow(_)) && !self.traits.hands_out_items);
         is_one && self.traits.feeds_effect
+    }
+
+    /// Whether it reads from addresses of its own and does nothing else, so that it needs no turn at a browser's tab.
+    pub fn only_requests_pages(&self) -> bool {
+        let is_request = |action: &Action| action.kind.takes_session() && action.options.field("url").is_some();
+        let is_other =
+            |node: &Self| node.handlers().next().is_some() || node.action().is_some_and(|it| !is_request(it));
+        !self.is_effect && !self.holds(&is_other)
     }
 
     pub fn asks_approval(&self) -> bool {

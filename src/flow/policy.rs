@@ -44,6 +44,7 @@ impl Plan {
 
     fn own_tool_uses(&self, policy: &Policy, config: &Config) -> Result<Vec<ToolUse<'_>>> {
         let mut nodes = self.nodes();
+        nodes.extend(self.sessions.iter().flat_map(|session| session.nodes()));
         nodes.sort_by_key(|node| node.span.start);
         let mut uses = Vec::new();
         for node in nodes {

@@ -14,8 +14,19 @@ use crate::failure::Failure;
 use crate::steps::{Shape, is_template};
 use crate::{text_file, yaml};
 
-pub const FLOW_KEYS: [&str; 10] =
-    ["name", "description", "inputs", "on", "allow_hosts", "agent", "timeout", "steps", "on_failure", "outputs"];
+pub const FLOW_KEYS: [&str; 11] = [
+    "name",
+    "description",
+    "inputs",
+    "on",
+    "allow_hosts",
+    "agent",
+    "timeout",
+    "sessions",
+    "steps",
+    "on_failure",
+    "outputs",
+];
 
 const LARGEST_FILE: u64 = 16 << 20;
 
@@ -102,6 +113,7 @@ impl Compiler<'_> {
             return None;
         };
         let inputs = root.get("inputs").map(|inputs| self.inputs(inputs)).unwrap_or_default();
+        let sessions = root.get("sessions").map(|sessions| self.sessions(sessions)).unwrap_or_default();
         let (steps, siblings) = self.block(steps, Order::Graph);
         self.names.blocks.push(siblings);
         let outputs = root.get("outputs").map(|outputs| self.outputs(outputs));
@@ -116,6 +128,7 @@ impl Compiler<'_> {
             allow_hosts: root.get("allow_hosts").map(|hosts| self.allow_hosts(hosts)).unwrap_or_default(),
             agent: self.text(root.get("agent")),
             timeout: self.timeout(root.get("timeout"), None),
+            sessions,
             steps: Arc::new(steps),
             on_failure,
             outputs,

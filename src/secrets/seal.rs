@@ -6,9 +6,11 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::{HIDDEN, Secrets, rewrite};
@@ -51,7 +53,6 @@ impl Seal {
 
     /// `value` as JSON text that is safe to store.
     pub fn close(&self, value: &impl Serialize, secrets: &Secrets) -> Result<String> {
-        let not_json = |error| Failure::lasting(format!("the result cannot be stored: {error}"));
         let text = serde_json::to_string(value).map_err(not_json)?;
         secrets.hide_tokens(&text);
         // Escaping can disguise a form of a secret that already holds a backslash.
@@ -91,6 +92,28 @@ impl Seal {
         Ok(value)
     }
 
+    /// `value` as one ciphertext, for what is secret throughout.
+    pub fn close_whole(&self, value: &impl Serialize) -> Result<String> {
+        Ok(encrypt(self.key()?, &serde_json::to_string(value).map_err(not_json)?))
+    }
+
+    /// The value that [`Seal::close_whole`] was given, if this is the key for it.
+    pub fn open_whole<T: DeserializeOwned>(&self, text: &str) -> Option<T> {
+        let cipher = text.strip_prefix(OPEN)?.strip_suffix(CLOSE)?;
+        serde_json::from_str(&decrypt(self.key().ok()?, cipher)?).ok()
+    }
+
+    /// A name for `text`, against which no password can be guessed without the key.
+    pub fn fingerprint(&self, text: &str) -> Result<[u8; 16]> {
+        // This nonce only ever meets these zeros, which it turns into a second key.
+        let mut derived = vec![0_u8; 32];
+        self.key()?
+            .seal_in_place_append_tag(Nonce::assume_unique_for_key([0; NONCE_LEN]), Aad::empty(), &mut derived)
+            .expect("the text is shorter than the cipher's limit");
+        let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &derived), text.as_bytes());
+        Ok(*tag.as_ref().first_chunk().expect("SHA-256 gives 32 bytes"))
+    }
+
     fn key(&self) -> Result<&LessSafeKey> {
         if let Some(key) = self.key.get() {
             return Ok(key);
@@ -128,6 +151,10 @@ pub fn shown(text: &str) -> Result<Json> {
 #[cfg(feature = "temporal")]
 pub fn holds_sealed(text: &str) -> bool {
     text.contains(OPEN)
+}
+
+fn not_json(error: serde_json::Error) -> Failure {
+    Failure::lasting(format!("the result cannot be stored: {error}"))
 }
 
 fn parse(text: &str) -> Result<Json> {

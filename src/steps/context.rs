@@ -14,6 +14,7 @@ use super::mending::Mending;
 use super::{Resources, Steps};
 use crate::failure::{Failure, Fault, Result};
 use crate::template::Value;
+use crate::web::session::Session;
 
 /// How far a step may trust the web cache.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,7 +39,7 @@ pub enum Verbosity {
 }
 
 /// State that a step shares with its nested steps, such as a browser tab.
-pub type Session = Arc<dyn Any + Send + Sync>;
+pub type Enclosure = Arc<dyn Any + Send + Sync>;
 
 /// One attempt's view of the run. It derefs to the run's [`Resources`].
 #[derive(Clone)]
@@ -57,7 +58,9 @@ pub struct Context {
     pub settle: Duration,
     /// The flow has a `verify` for this step's doubts.
     pub has_verify: bool,
-    pub session: Option<Session>,
+    pub enclosure: Option<Enclosure>,
+    /// The sign-in that its requests are sent under.
+    pub session: Option<Arc<dyn Session>>,
     /// What the kind's [list option](super::Step::LIST_OPTION) is set to, if that is too long for its options.
     pub long_list: Option<Value>,
     pub host: Arc<dyn Host>,
@@ -69,7 +72,7 @@ pub trait Host: Send + Sync {
     fn mending(&self) -> Option<&dyn Mending> {
         None
     }
-    fn run_steps(&self, steps: Steps, name: &str, session: Session) -> BoxFuture<'_, Result<Json>>;
+    fn run_steps(&self, steps: Steps, name: &str, enclosure: Enclosure) -> BoxFuture<'_, Result<Json>>;
     fn call(&self, name: &str, step: Json) -> BoxFuture<'_, Result<Json>>;
     /// The work that this step's children share out: `draft`, unless the child `first` has, or may have,
     /// acted in an earlier try. Then it is the draft of that try.
@@ -92,6 +95,7 @@ impl Context {
             approved: false,
             settle: Duration::ZERO,
             has_verify: false,
+            enclosure: None,
             session: None,
             long_list: None,
             host: Arc::new(Standalone(resources.clone())),
@@ -101,15 +105,15 @@ impl Context {
 
     /// Puts the intent to act on disk. A failure before this means "not done". One after it means
     /// "in doubt", unless it is marked [`Failure::not_done`]. From a kind placed within another, it
-    /// commits the step that holds the session.
+    /// commits the step that holds the enclosure.
     pub async fn commit(&self) -> Result<()> {
         self.host.commit().await
     }
 
-    /// Runs nested steps in file order, each seeing `session`, and gives their outputs by id. They
+    /// Runs nested steps in file order, each seeing `enclosure`, and gives their outputs by id. They
     /// are recorded under this step, behind `name` unless that is empty.
-    pub async fn run_steps(&self, steps: Steps, name: &str, session: Session) -> Result<Json> {
-        self.host.run_steps(steps, name, session).await
+    pub async fn run_steps(&self, steps: Steps, name: &str, enclosure: Enclosure) -> Result<Json> {
+        self.host.run_steps(steps, name, enclosure).await
     }
 
     /// Runs `step`, such as `{"fetch": {"url": "…"}}`, as a recorded child under all the usual rules.
@@ -136,9 +140,9 @@ impl Context {
         self.host.mending()
     }
 
-    /// The session that an enclosing step passed to [`Context::run_steps`], if it is a `T`.
-    pub fn session<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
-        self.session.clone()?.downcast().ok()
+    /// The state that an enclosing step passed to [`Context::run_steps`], if it is a `T`.
+    pub fn enclosure<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
+        self.enclosure.clone()?.downcast().ok()
     }
 
     /// Runs one step of the named kind here, under its default timeout and with no record of its own.
@@ -178,7 +182,7 @@ impl Host for Standalone {
         Box::pin(async { Ok(()) })
     }
 
-    fn run_steps(&self, _: Steps, _: &str, _: Session) -> BoxFuture<'_, Result<Json>> {
+    fn run_steps(&self, _: Steps, _: &str, _: Enclosure) -> BoxFuture<'_, Result<Json>> {
         Box::pin(async { needs_a_flow() })
     }
 

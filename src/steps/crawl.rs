@@ -42,6 +42,9 @@ pub struct Crawl {
     partial: bool,
     /// Request headers. They are sent to the origin of `url` alone.
     headers: Option<Pairs>,
+    /// The entry of the flow's `sessions` to be signed in with.
+    #[serde(rename = "session")]
+    _session: Option<String>,
 }
 
 impl Step for Crawl {

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::web::{self, OneOrMany, Pairs};
 use super::{Context, FilePath, Mistake, Step, Url};
 use crate::config::Config;
-use crate::failure::{Failure, Fault, Result};
+use crate::failure::{Failure, Fault, Result, Trouble};
 use crate::web::cache::{Access, Key};
 use crate::web::feed::{self, Company, Entry, Origin, Unread, opml};
 use crate::web::{Request, off_thread, parse_url};
@@ -30,6 +30,9 @@ pub struct Feed {
     opml: Option<FilePath>,
     /// Request headers. They do not follow a redirect to another site.
     headers: Option<Pairs>,
+    /// The entry of the flow's `sessions` to be signed in with.
+    #[serde(rename = "session")]
+    _session: Option<String>,
 }
 
 impl Step for Feed {
@@ -114,6 +117,10 @@ fn request_for(url: &Url, headers: &Pairs, cx: &Context) -> Result<Request> {
 /// What signs in at one site is not for the others to see.
 fn refuse_shared_credentials(urls: &[Url], headers: &Pairs, cx: &Context) -> Result<()> {
     let sites: HashSet<_> = urls.iter().filter_map(|url| parse_url(&url.0).ok()).map(|url| url.origin()).collect();
+    if sites.len() > 1 && cx.session.as_ref().is_some_and(|session| session.has_unconfined_token()) {
+        return Err(Failure::usage(format!("the session's token would go to {} sites", sites.len()))
+            .help("give the session `origins`, or read the feeds that need it in a step of their own"));
+    }
     let is_credential = |(name, value): &(&str, String)| {
         web::hide_header(&name.to_lowercase(), value, &cx.secrets);
         ["authorization", "cookie"].iter().any(|it| name.eq_ignore_ascii_case(it)) || cx.secrets.appear_in(value)
@@ -166,6 +173,7 @@ async fn poll_listed(position: usize, url: &Url, headers: &Pairs, deadline: Inst
             }
             Ok(Polled { position, url, entries, failure: None })
         }
+        Err(failure) if failure.trouble == Some(Trouble::SignedOut) && cx.session.is_some() => Err(failure),
         Err(failure) if failure.is_ordinary() => {
             let copy = if let Some(memory) = memory { memory.feed_copy(&url).await? } else { Json::Null };
             let entries = serde_json::from_value(copy).unwrap_or_default();

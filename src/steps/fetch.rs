@@ -26,6 +26,9 @@ pub struct Fetch {
     max_chars: Option<usize>,
     /// Request headers. They do not follow a redirect to another site.
     headers: Option<Pairs>,
+    /// The entry of the flow's `sessions` to be signed in with.
+    #[serde(rename = "session")]
+    _session: Option<String>,
     /// `false` to use no cache, or how long a cached page stays fresh. Default: `15m`.
     cache: Option<CacheOption>,
 }

@@ -34,6 +34,9 @@ pub struct Http {
     query: Option<Pairs>,
     /// Request headers. They do not follow a redirect to another site.
     headers: Option<Pairs>,
+    /// The entry of the flow's `sessions` to be signed in with.
+    #[serde(rename = "session")]
+    _session: Option<String>,
     /// A value to send as JSON.
     json: Option<Json>,
     /// Fields to send as a URL-encoded form.
@@ -182,7 +185,7 @@ impl Http {
         if !matches!(request.method, Method::GET | Method::HEAD) {
             request = request.effect(cx.timeout);
         }
-        self.with_body(request)
+        self.with_body(request.under(cx.session.as_ref()))
     }
 
     fn with_body(&mut self, request: Request) -> Result<Request> {

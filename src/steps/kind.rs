@@ -36,7 +36,7 @@ pub enum Role {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Placement {
     Anywhere,
-    /// Only in the nested steps of the kind of this name, whose session it acts on.
+    /// Only in the nested steps of the kind of this name, whose enclosure it acts on.
     Within(&'static str),
     /// Nowhere: other kinds start it with [`Context::call`].
     Internal,
@@ -202,6 +202,11 @@ impl Kind {
 
     pub fn options(&self) -> &Shape {
         self.options.get_or_init(|| Shape::of(&(self.options_schema)()))
+    }
+
+    /// Whether it is a web step, whose requests can be signed in.
+    pub fn takes_session(&self) -> bool {
+        matches!(self.options(), Shape::Record(fields) if fields.iter().any(|field| field.name == "session"))
     }
 
     pub fn output(&self) -> &Shape {

@@ -35,11 +35,12 @@ mod sleep;
 mod write;
 mod x_search;
 
-pub use context::{Caching, Context, Host, Session, Verbosity};
+pub use context::{Caching, Context, Enclosure, Host, Verbosity};
 pub use kind::{Kind, Mistake, Output, Placement, Prepared, Role, Step};
 pub use options::{Condition, FilePath, Markup, Period, Steps, Url, is_template};
 pub use resources::Resources;
 pub use shape::{Field, Shape, schema_of};
+pub use web::hide_header;
 
 macro_rules! kinds {
     ($($step:ty,)*) => {

@@ -49,6 +49,9 @@ pub struct Scrape {
     optional: Option<Optional>,
     /// Request headers. They do not follow a link or a redirect to another site.
     headers: Option<Pairs>,
+    /// The entry of the flow's `sessions` to be signed in with.
+    #[serde(rename = "session")]
+    _session: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -52,9 +52,10 @@ impl Context {
         })
     }
 
-    /// The request for a page at `url`, with the step's `headers` over those of the settings.
+    /// The request for a page at `url`: under the step's session, with its `headers` over those of the settings.
     pub(super) fn page_request(&self, url: &Url, accept: &'static str, headers: Option<Pairs>) -> Result<Request> {
-        headers.unwrap_or_default().onto(self.web()?.page_request(parse_url(&url.0)?, accept)?, &self.secrets)
+        let request = self.web()?.page_request(parse_url(&url.0)?, accept)?.under(self.session.as_ref());
+        headers.unwrap_or_default().onto(request, &self.secrets)
     }
 
     pub(super) fn warn(&self, line: String) {

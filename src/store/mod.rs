@@ -26,6 +26,7 @@ mod records;
 mod runs;
 mod scopes;
 mod scratch;
+mod sessions;
 mod slots;
 mod sql;
 mod step_record;
@@ -37,7 +38,7 @@ mod waiting;
 mod writer;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -61,6 +62,7 @@ pub use posts::{OpenedPost, PostOwner, PostRequest};
 pub use prune::Retention;
 pub use records::{Effect, ItemId, Items, Key, OnceKey, Purpose, RunSeq, RunStatus, StepStatus};
 pub use runs::{Closed, Ending, NewRun, Reopened, Run, RunFilter};
+pub use sessions::SESSION_HOLD;
 pub use slots::{DueSlots, FURTHEST_AHEAD, MOST_QUEUED_SLOTS, PassedSlots};
 pub use step_record::{LedgerRow, OncePart, StepRecord, Trace};
 pub use steps::{LogLine, OpenStep, StepView};
@@ -84,6 +86,8 @@ struct Shared {
     reader: Mutex<Option<Connection>>,
     seal: Seal,
     is_shared: bool,
+    /// The store that this is a scratch copy of.
+    original: OnceLock<Store>,
 }
 
 /// Why work on the database stopped.
@@ -107,7 +111,17 @@ impl Store {
         let (connection, log) = connection::open_for_writing(&file).map_err(|error| error.explain(&file))?;
         let writer = writer::Writer::start(Connection::Local(connection), Some(log), file)?;
         let seal = Seal::new(dir.join("seal.key"));
-        Ok(Self(Arc::new(Shared { seal, dir, writer, reader: Mutex::default(), is_shared: false }), None))
+        Ok(Self(
+            Arc::new(Shared {
+                seal,
+                dir,
+                writer,
+                reader: Mutex::default(),
+                is_shared: false,
+                original: OnceLock::new(),
+            }),
+            None,
+        ))
     }
 
     /// Whether it is a cluster's, and so is used from other machines too.

@@ -1,4 +1,4 @@
-//! The journals of `publish`, one for each post and destination, and the sessions of its accounts.
+//! The journals of `publish`, one for each post and destination.
 
 use rusqlite::params;
 
@@ -84,18 +84,6 @@ let (id, sealed_journal) = opened.unwrap_or_default();
     pub async fn has_post_at(&self, address: Key) -> Result<bool> {
         let sql = "SELECT 1 FROM posts WHERE address = ? LIMIT 1";
         self.write(Durability::Committed, move |db| Ok(value::<bool>(db, sql, [address])?.is_some())).await
-    }
-
-    pub async fn session(&self, account: Key) -> Result<Option<String>> {
-        self.write(Durability::Committed, move |db| {
-            value(db, "SELECT session FROM sessions WHERE account = ?", [account])
-        })
-        .await
-    }
-
-    pub async fn save_session(&self, account: Key, sealed: String) -> Result<()> {
-        let sql = "INSERT INTO sessions VALUES (?, ?) ON CONFLICT (account) DO UPDATE SET session = excluded.session";
-        self.write(Durability::Committed, move |db| execute(db, sql, params![account, sealed]).map(drop)).await
     }
 }
 

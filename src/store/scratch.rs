@@ -31,6 +31,7 @@ impl Store {
         let folder = TempDir::new().map_err(unusable)?;
         let state = HashMap::from([("OPENCLAW_STATE_DIR".to_owned(), folder.path().to_string_lossy().into_owned())]);
         let copy = Self::open(&Config::from_env(state)?)?;
+        copy.0.original.get_or_init(|| self.clone());
         let (from, to) = (&self.0.dir, &copy.0.dir);
         if from.join("seal.key").exists() {
             std::fs::copy(from.join("seal.key"), to.join("seal.key")).map_err(unusable)?;

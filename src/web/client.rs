@@ -58,11 +58,19 @@ impl Client {
     }
 
     /// As [`Client::call`], with the body still to be read.
-    pub async fn send(&self, mut request: Request) -> Result<Response> {
+    pub async fn send(&self, request: Request) -> Result<Response> {
+        match request.session.clone() {
+            Some(pass) => Box::pin(pass.send(self, request)).await,
+            None => self.follow(request).await,
+        }
+    }
+
+    /// Sends `request` and follows its redirects, short of one to the login page of its session.
+    pub(super) async fn follow(&self, mut request: Request) -> Result<Response> {
         let first = request.url.clone();
         let mut redirects = 0;
         loop {
-            let answer = match self.send_once(&request).await {
+            let answer = match self.send_hop(&request).await {
                 Err(failure) if redirects > 0 => return Err(outcome::after_redirect(failure, &first)),
                 answer => answer?,
             };
@@ -71,7 +79,8 @@ impl Client {
                 true => None,
                 false => redirect::target(&request.url, status, answer.headers())?,
             };
-            let Some(target) = target else {
+            let is_login = |target: &Url| request.session.as_ref().is_some_and(|pass| pass.is_login_address(target));
+            let Some(target) = target.filter(|target| !is_login(target)) else {
                 return Ok(Response::new(answer, request, redirects > 0, self.secrets.clone()));
             };
             if redirects == request.max_redirects {
@@ -87,6 +96,13 @@ impl Client {
         let mut request = Request::get(url.clone());
         request.trusted = trusted;
         self.pool(&self.route(&request).await?)
+    }
+
+    async fn send_hop(&self, request: &Request) -> Result<reqwest::Response> {
+        let Some(pass) = &request.session else { return self.send_once(request).await };
+        let answer = self.send_once(&pass.sign(request).await.map_err(Failure::not_done)?).await?;
+        pass.keep_cookies(&request.url, answer.headers()).await;
+        Ok(answer)
     }
 
     async fn send_once(&self, request: &Request) -> Result<reqwest::Response> {

@@ -53,7 +53,10 @@ pub fn follow(request: &mut Request, to: Url, status: StatusCode, answer: &Heade
         request.headers.remove(header::CONTENT_LENGTH);
     }
     if is_same_party(from, &to) {
-        keep_cookies(&mut request.headers, answer);
+        // A session has a jar for them.
+        if request.session.is_none() {
+            keep_cookies(&mut request.headers, answer);
+        }
     } else if request.body.holds_secret(secrets) {
         let message = format!("{from} redirects to {to}; a body that holds a secret is not sent to another site");
         return Err(Failure::lasting(message).help("if you trust that site, use its address"));
@@ -62,13 +65,14 @@ pub fn follow(request: &mut Request, to: Url, status: StatusCode, answer: &Heade
         let kept = kept.filter(|(_, value)| !secrets.appear_in(&String::from_utf8_lossy(value.as_bytes())));
         request.headers = kept.collect();
         request.trusted = false;
+        request.session.iter_mut().for_each(|pass| pass.has_left = true);
     }
     request.url = to;
     Ok(())
 }
 
 /// The same origin, or the same host moving from http to https.
-fn is_same_party(from: &Url, to: &Url) -> bool {
+pub fn is_same_party(from: &Url, to: &Url) -> bool {
     let upgrade = to.scheme() == "https" && from.host() == to.host() && from.port().is_none() && to.port().is_none();
     from.origin() == to.origin() || upgrade
 }

@@ -39,6 +39,8 @@ pub struct Response {
     source: reqwest::Response,
     /// An answer without one may still name a compression, which an empty body would fail.
     has_body: bool,
+    /// The start of the body, if it has been looked at.
+    previewed: Option<Bytes>,
     max_bytes: u64,
     received: u64,
     refusal_patience: Duration,
@@ -58,19 +60,33 @@ impl Response {
         };
         let refusal_patience = request.effect_timeout.map_or(REFUSAL_PATIENCE, |all| REFUSAL_PATIENCE.min(all / 4));
         let has_body = request.method != Method::HEAD && !matches!(status.as_u16(), 204 | 304);
-        Self { head, source, has_body, max_bytes: request.max_bytes, received: 0, refusal_patience }
+        Self { head, source, has_body, previewed: None, max_bytes: request.max_bytes, received: 0, refusal_patience }
     }
 
     /// The next piece of the body, decompressed.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>> {
-        if !self.has_body {
-            return Ok(None);
+        if self.previewed.is_some() || !self.has_body {
+            return Ok(self.previewed.take());
         }
         self.check_size(self.source.content_length().unwrap_or(0))?;
         let chunk = self.source.chunk().await.map_err(|error| outcome::of_body_error(&error, &self.head.url))?;
         self.received += chunk.as_ref().map_or(0, Bytes::len) as u64;
         self.check_size(self.received)?;
         Ok(chunk)
+    }
+
+    /// About the first `bytes` of the body as text. They are still there to be read.
+    pub(super) async fn preview(&mut self, bytes: usize) -> Result<String> {
+        let mut start = Vec::new();
+        while self.has_body && start.len() < bytes {
+            match self.chunk().await? {
+                Some(chunk) => start.extend_from_slice(&chunk),
+                None => self.has_body = false,
+            }
+        }
+        let text = charset::decode(&start, self.head.header("content-type").unwrap_or_default());
+        self.previewed = Some(start.into());
+        Ok(text)
     }
 
     pub async fn read(mut self) -> Result<Reply> {
@@ -90,7 +106,11 @@ impl Response {
     }
 
     async fn read_refusal(&mut self) {
-        while let (true, Ok(Some(chunk))) = (self.head.body.len() < REFUSAL_BYTES, self.source.chunk().await) {
+        self.head.body.extend_from_slice(&self.previewed.take().unwrap_or_default());
+        while self.has_body
+            && self.head.body.len() < REFUSAL_BYTES
+            && let Ok(Some(chunk)) = self.source.chunk().await
+        {
             self.head.body.extend_from_slice(&chunk);
         }
     }

@@ -13,6 +13,7 @@ use serde_json::Value as Json;
 use url::Url;
 
 use super::redirect;
+use super::session::Pass;
 use super::settings::DEFAULT_TIMEOUT;
 use crate::failure::{Failure, Result};
 use crate::secrets::Secrets;
@@ -47,6 +48,8 @@ pub struct Request {
     pub max_bytes: u64,
     /// Statuses that count as an answer although they are not 2xx. Such a redirect is not followed.
     pub expected: Vec<u16>,
+    /// The session that it is sent under. See [`Request::under`].
+    pub session: Option<Pass>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -89,6 +92,7 @@ impl Request {
             max_redirects: 3,
             max_bytes: DEFAULT_MAX_BYTES,
             expected: Vec::new(),
+            session: None,
         };
         if user.is_empty() && password.is_empty() { request } else { request.basic_auth(&user, &password) }
     }

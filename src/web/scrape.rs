@@ -71,6 +71,10 @@ impl Selector {
     }
 }
 
+pub(super) fn is_too_deep(survey: &Survey) -> bool {
+    survey.elements_below(DEEP) > MOST_DEEP_ELEMENTS
+}
+
 /// The text that an element shows, on one line. Scripts and preformatted text are left as they are.
 pub(super) fn text_of(element: &NodeRef) -> String {
     let is_any =
@@ -146,7 +150,7 @@ impl Recipe {
 
     fn gather(&self, html: &str, url: Option<&Url>, is_rendered: bool) -> Result<Harvest> {
         let survey = Survey::of(html);
-        if survey.elements_below(DEEP) > MOST_DEEP_ELEMENTS {
+        if is_too_deep(&survey) {
             let limit = format!("more than {MOST_DEEP_ELEMENTS} elements below level {DEEP}");
             return Err(Failure::lasting(format!("{} is nested too deeply: it has {limit}", place(url))));
         }

@@ -35,6 +35,7 @@ mod rehearsal;
 mod sandbox;
 mod schedules;
 mod serve;
+mod sessions;
 mod settings;
 mod skills;
 mod support;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde_json::{Map, Value as Json};
+use serde_json::Map;
 
 use super::{detach, rehearse};
 use crate::cli::Exit;
@@ -11,7 +11,7 @@ use crate::cli::driver::{Driver, Temporal};
 use crate::cli::foreground::{self, RunFlags};
 use crate::config::Config;
 use crate::engine::{Request, Trigger};
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::flow::{self, Mistakes};
 
 #[derive(clap::Args)]
@@ -85,13 +85,8 @@ async fn hand_over(args: &Args, config: Arc<Config>) -> Result<Exit, Mistakes> {
 
 fn request(args: &Args) -> Result<Request, Mistakes> {
     let plan = flow::compile(&args.file)?;
-    let mut given = args.inputs.as_deref().map_or(Ok(Map::new()), flow::read_inputs_file)?;
-    for pair in &args.input {
-        let (name, value) = pair
-            .split_once('=')
-            .ok_or_else(|| Failure::usage(format!("`-i {pair}` has no value")).help("write `-i NAME=VALUE`"))?;
-        given.insert(name.to_owned(), Json::from(value));
-    }
+    let given = args.inputs.as_deref().map_or(Ok(Map::new()), flow::read_inputs_file)?;
+    let given = crate::cli::with_typed_inputs(given, &args.input)?;
     let inputs = flow::bind_inputs(&plan, given, &crate::cli::current_dir()?)?;
     Ok(Request { plan, inputs, trigger: Trigger::default() })
 }

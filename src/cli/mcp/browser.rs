@@ -44,6 +44,7 @@ impl Browsing {
             .iter()
             .flat_map(|plan| plan.nodes())
             .any(|node| ["browser", "agent"].contains(&node.kind_name()))
+            || plan.with_subflows().iter().flat_map(|plan| &plan.sessions).any(|session| session.uses_profile())
         {
             self.leave();
         }

@@ -11,7 +11,7 @@ use super::once::Once;
 use super::{Cautions, Command, Earlier, End, Origin, Port, Report, Tally, Turn, sent_values, sources, tries};
 use crate::failure::{Failure, Fault, Result, Trouble};
 use crate::flow::{Action, Body, MemoryKind, Node};
-use crate::steps::{Role, Session};
+use crate::steps::{Enclosure, Role};
 use crate::store::{ItemId, Purpose, StepRecord, StepStatus, Trace, Wanted};
 use crate::template::{self, Value};
 
@@ -98,7 +98,7 @@ impl Task {
     pub(super) fn frame_for_session(
         &self,
         name: &str,
-        session: Session,
+        session: Enclosure,
         deadline: Option<Duration>,
         now: i64,
     ) -> Frame {

@@ -98,8 +98,11 @@ impl<'a> Loop<'a> {
             .map(|count| frame.render(count))
             .transpose()?
             .map(|count| count.as_u64().unwrap_or(1) as usize);
-        let at_once =
-            if frame.session.is_some() { 1 } else { asked.unwrap_or(if node.is_effect { 1 } else { READS_AT_ONCE }) };
+        let at_once = if frame.session.is_some() && !node.only_requests_pages() {
+            1
+        } else {
+            asked.unwrap_or(if node.is_effect { 1 } else { READS_AT_ONCE })
+        };
         let mut this = Self {
             frame: frame.clone(),
             node,

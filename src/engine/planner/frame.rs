@@ -16,7 +16,7 @@ use super::{BoundFlow, Earlier, End, Past, Report, Turn};
 use crate::duration;
 use crate::failure::{Failure, Result};
 use crate::flow::{Block, Code, Expr, Node};
-use crate::steps::{Caching, Role, Session};
+use crate::steps::{Caching, Enclosure, Role};
 use crate::store::{Effect, Items, OncePart, Purpose, StepRecord, StepStatus};
 use crate::template::{Scope, Value};
 
@@ -32,7 +32,7 @@ pub struct Frame {
     pub items: Items,
     pub caching: Caching,
     pub secret: bool,
-    pub session: Option<Session>,
+    pub session: Option<Enclosure>,
     /// The task queue that the work here is pinned to.
     pub queue: Option<Arc<str>>,
     pub(super) past: Arc<Past>,

@@ -53,7 +53,7 @@ use serde_json::Value as Json;
 
 use crate::failure::Failure;
 use crate::flow::{Block, Node};
-use crate::steps::Session;
+use crate::steps::Enclosure;
 
 pub use action::{Outcome, Task};
 pub use destinations::Cautions;
@@ -102,7 +102,7 @@ impl Planner<Report> {
         task: &Task,
         block: Arc<Block>,
         name: &str,
-        session: Session,
+        session: Enclosure,
         time_left: Option<Duration>,
         now: i64,
     ) -> Self {

@@ -143,7 +143,9 @@ impl Task {
     pub fn pack(&self, directory: &Directory) -> Result<PackedTask> {
         let (action, past) = (self.action(), &self.frame.past);
         let inner: Vec<&Node> = action.nested.iter().flat_map(|block| block.all_nodes()).collect();
-        let mut frame = self.frame.pack(directory, self.node.attempt_codes(), &inner)?;
+        let mut codes = self.node.attempt_codes();
+        codes.extend(self.frame.flow.plan.sessions.iter().flat_map(|session| session.codes()));
+        let mut frame = self.frame.pack(directory, codes, &inner)?;
         if !self.holds_steps() && self.node.memory_kind().is_none() {
             frame.pass = Arc::new(Pass { turn: self.frame.pass.turn, ..Pass::default() });
         }

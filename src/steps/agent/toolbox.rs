@@ -157,7 +157,8 @@ impl Tool {
         let kind = grant.kind;
         let within = grant.within.as_deref().map(parse_url).transpose()?;
         let fixed = Json::Object(grant.fixed.clone());
-        let has_credential = cx.secrets.appear_in(&fixed.to_string()) || !fixed["auth"].is_null();
+        let has_credential =
+            cx.secrets.appear_in(&fixed.to_string()) || !fixed["auth"].is_null() || !fixed["session"].is_null();
         if has_credential && grant.leaves_open("url") && within.is_none() {
             return Err(Failure::usage(format!(
                 "the tool `{}` would send a secret wherever the model chooses",

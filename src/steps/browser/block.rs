@@ -7,6 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::commit::{Commits, Mark};
 use super::login::Login;
+use super::session::Errands;
 use super::visit::Visit;
 use crate::browser::{Commander, Pool, Reach, Target};
 use crate::config::Config;
@@ -66,8 +67,8 @@ impl Step for Block {
         let log = |line: &str| cx.log(Verbosity::Always, line);
         let browser = cx.browsers()?.browser(self.profile.as_deref(), self.headless, &log).await?;
         let tab = browser.new_tab().await?;
-        tab.dismiss(self.dismiss);
-        let visit = Arc::new(Visit::new(tab, self.login, self.commits));
+        tab.dismiss(self.dismiss.clone());
+        let visit = Arc::new(Visit::new(tab, self.login, self.commits, Errands::new(cx, self.dismiss)));
         let outcome = match cx.run_steps(self.steps, "", visit.clone()).await {
             Ok(outputs) => visit.conclude(cx).await.map(|()| outputs),
             Err(failure) => Err(failure),

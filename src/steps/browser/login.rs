@@ -10,9 +10,10 @@ use serde_json::Value as Json;
 use super::Wait;
 use super::commit::Commits;
 use super::visit::{SEND_PATIENCE, Visit};
-use crate::browser::Conditions;
+use crate::browser::{Browser, Conditions, Target};
 use crate::failure::{Failure, Result};
 use crate::steps::{Context, Mistake, Step, Steps, Verbosity};
+use crate::web::session;
 
 /// A page that still shows its form may be hashing the password before it sends anything.
 const LOGIN_PATIENCE: Duration = Duration::from_secs(3);
@@ -37,6 +38,10 @@ impl Login {
         }
     }
 
+    pub fn has_steps(&self) -> bool {
+        self.steps.is_some()
+    }
+
     pub fn conditions(&self) -> &Conditions {
         self.conditions.get_or_init(|| self.detect.conditions())
     }
@@ -47,6 +52,7 @@ impl Visit {
     pub(super) async fn open(&self, cx: &Context, url: &str) -> Result<()> {
         self.conclude(cx).await?;
         self.tab.forbid_resending(false);
+        self.errands.iter().for_each(|errands| errands.note_opened(url));
         self.load(cx, url).await?;
         if self.is_signed_out().await {
             return self.log_in(cx, url).await;
@@ -69,14 +75,38 @@ impl Visit {
 
     /// Runs the login steps, and opens `url` again.
     pub(super) async fn log_in(&self, cx: &Context, url: &str) -> Result<()> {
+        let clues = self.submit_login(cx).await?;
+        self.load(cx, url).await?;
+        if self.is_signed_out().await {
+            return Err(self.explained(cx, still_wanted("the page", clues)).await);
+        }
+        // Should the run be killed from here on, the next one need not log in again.
+        let _ = self.tab.browser().save_cookies().await;
+        Ok(())
+    }
+
+    /// Logs in at `url` in a tab of its own, so that the block's page stays as it is. Gives what the site said.
+    pub(super) async fn log_in_aside(&self, cx: &Context, url: &str, dismiss: &[Target]) -> Result<Vec<String>> {
+        let (cx, browser) = (self.per_action(cx), self.tab.browser());
+        let aside = Self { tab: browser.new_tab().await?, progress: Arc::default(), ..self.clone() };
+        aside.tab.dismiss(dismiss.to_vec());
+        aside.load(&cx, url).await?;
+        // Opening a page can be enough to renew a login.
+        let clues = if aside.is_signed_out().await { aside.submit_login(&cx).await? } else { Vec::new() };
+        let _ = browser.save_cookies().await;
+        Ok(clues)
+    }
+
+    /// Runs the login steps on the page that is open, and gives what the site said to them.
+    async fn submit_login(&self, cx: &Context) -> Result<Vec<String>> {
         let Some(steps) = self.login.as_ref().and_then(|login| login.steps) else {
-            let profile = &self.tab.browser().profile.name;
-            let help = format!("sign in by hand with `openclaw browser --browser-profile {profile} login URL`");
-            return Err(self.explained(cx, Failure::lasting("login expired: the page wants a login").help(help)).await);
+            let failure = session::expired("the page wants a login").help(sign_in_by_hand(self.tab.browser()));
+            return Err(self.explained(cx, failure).await);
         };
         cx.log(Verbosity::Verbose, "logging in");
-        let inner = Self { login: None, commits: Commits::Never, progress: Arc::default(), ..self.clone() };
-        cx.run_steps(steps, "login", Arc::new(inner)).await.map_err(|failure| failure.within("login failed"))?;
+        let inner =
+            Self { login: None, errands: None, commits: Commits::Never, progress: Arc::default(), ..self.clone() };
+        cx.run_steps(steps, "login", Arc::new(inner)).await.map_err(session::failed)?;
         let patience = if self.is_signed_out().await { LOGIN_PATIENCE } else { SEND_PATIENCE };
         let answered = async {
             self.tab.await_arrival().await?;
@@ -86,18 +116,19 @@ impl Visit {
             self.tab.await_answers(patience).await?;
             self.tab.alerts().await
         };
-        let mut clues = self.timed(cx, answered).await.map_err(|failure| failure.within("login failed"))?;
+        let mut clues = self.timed(cx, answered).await.map_err(session::failed)?;
         clues.iter_mut().for_each(|alert| alert.insert_str(0, "after the login steps, the page said: "));
         clues.extend(self.tab.failed_write(false));
-        self.load(cx, url).await?;
-        if self.is_signed_out().await {
-            clues.insert(0, "login failed: after the login steps, the page still wants a login".into());
-            let failure = Failure::lasting(clues.join("\n"))
-                .help("check the user name and password, and that `login.detect` is false once you are logged in");
-            return Err(self.explained(cx, failure).await);
-        }
-        // Should the run be killed from here on, the next one need not log in again.
-        let _ = self.tab.browser().save_cookies().await;
-        Ok(())
+        Ok(clues)
     }
+}
+
+pub(super) fn sign_in_by_hand(browser: &Browser) -> String {
+    format!("sign in by hand with `openclaw browser --browser-profile {} login URL`", browser.profile.name)
+}
+
+pub(super) fn still_wanted(by: &str, mut clues: Vec<String>) -> Failure {
+    clues.insert(0, format!("after the login steps, {by} still wants a login"));
+    session::failed(Failure::lasting(clues.join("\n")))
+        .help("check the user name and password, and that `login.detect` is false once you are logged in")
 }

@@ -12,6 +12,7 @@ mod mouse;
 mod page;
 mod rendered;
 mod script;
+mod session;
 mod visit;
 
 pub use block::Block;
@@ -24,6 +25,7 @@ pub use mouse::{Click, Drag, Hover, Scroll};
 pub use page::{Exists, Open, Snapshot, Wait};
 pub use rendered::Paging;
 pub use script::Evaluate;
+pub use session::BrowserSession;
 pub use visit::Visit;
 
 /// Declares options that name a target: in short, under `target`, or by its parts among the others.

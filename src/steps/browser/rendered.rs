@@ -109,7 +109,7 @@ impl Visit {
     }
 
     /// The step's timeout is for a whole list, and each look at the page has that of an action.
-    fn per_action(&self, cx: &Context) -> Context {
+    pub(super) fn per_action(&self, cx: &Context) -> Context {
         let action = self.tab.browser().profile.settings.action_timeout();
         Context { timeout: Some(cx.timeout.map_or(action, |whole| whole.min(action))), ..cx.clone() }
     }

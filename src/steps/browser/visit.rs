@@ -9,9 +9,11 @@ use regex::Regex;
 
 use super::commit::{Commits, Mark};
 use super::login::Login;
+use super::session::Errands;
 use crate::browser::{DialogAnswer, Gate, Tab};
 use crate::failure::{Failure, Fault, Result};
 use crate::steps::{Context, Verbosity};
+use crate::web::session;
 
 /// An action keeps to its timeout by itself. Beyond that it may gather evidence, wait for the answer
 /// to what it sent, or run a whole login, whose steps have timeouts of their own.
@@ -36,12 +38,14 @@ pub(super) struct Progress {
     pub expected: Vec<u16>,
 }
 
-/// The session of the steps within a `browser`.
+/// The enclosure of the steps within a `browser`.
 #[derive(Clone)]
 pub struct Visit {
     pub tab: Arc<Tab>,
     /// None among the login steps themselves.
     pub(super) login: Option<Arc<Login>>,
+    /// None among the login steps too.
+    pub(super) errands: Option<Arc<Errands>>,
     pub(super) commits: Commits,
     pub(super) progress: Arc<Mutex<Progress>>,
 }
@@ -68,12 +72,12 @@ pub struct CommitGate<'a> {
 }
 
 impl Visit {
-    pub(super) fn new(tab: Arc<Tab>, login: Option<Login>, commits: Commits) -> Self {
-        Self { tab, login: login.map(Arc::new), commits, progress: Arc::default() }
+    pub(super) fn new(tab: Arc<Tab>, login: Option<Login>, commits: Commits, errands: Errands) -> Self {
+        Self { tab, login: login.map(Arc::new), errands: Some(errands.into()), commits, progress: Arc::default() }
     }
 
     pub fn of(cx: &Context) -> Result<Arc<Self>> {
-        cx.session().ok_or_else(|| Failure::usage("this only works among the steps of a `browser`"))
+        cx.enclosure().ok_or_else(|| Failure::usage("this only works among the steps of a `browser`"))
     }
 
     /// Runs an action that only looks. If the page turns out to want a login before anything has
@@ -234,6 +238,6 @@ fn means_signing_out(text: &str) -> bool {
 }
 
 pub(super) fn session_ended(symptom: &str) -> Failure {
-    Failure::lasting(format!("login expired: the session ended in the middle of the block\n{symptom}"))
+    session::expired(format_args!("the session ended in the middle of the block\n{symptom}"))
         .help("the next `open` logs in again")
 }

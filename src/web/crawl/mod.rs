@@ -24,7 +24,7 @@ use super::extract::Mode;
 use super::fetch::{self, Content, Page, Style};
 use super::pages::{BROWSER, patiently};
 use super::{Client, Reply, Request, Warn, off_thread, redirect, wall};
-use crate::failure::{Failure, Fault, Result};
+use crate::failure::{Failure, Fault, Result, Trouble};
 
 /// A crawler says who it is, so that robots.txt can address it.
 const CRAWLER: &str = concat!("Mozilla/5.0 (compatible; openclaw/", env!("CARGO_PKG_VERSION"), ")");
@@ -142,6 +142,9 @@ impl Crawler<'_> {
                     }
                 }
                 Ok(Visit::Sitemap(_) | Visit::Skipped(_)) => {}
+                Err(failure) if failure.trouble == Some(Trouble::SignedOut) && self.plan.request.session.is_some() => {
+                    return Err(failure);
+                }
                 // The page exists, so a result without it would be wrong. It has had its retries.
                 Err(failure) if failure.fault == Fault::Passing && !self.plan.partial => {
                     return Err(Failure::lasting(format!("a page could not be read: {failure}"))
@@ -176,6 +179,9 @@ impl Crawler<'_> {
     /// Reads one address. Each hop of a redirect must pass robots.txt, and stay on the site and in `scope`.
     async fn visit(&self, first: Url, scope: Option<&Scope>) -> Result<Visit> {
         let (mut url, limit) = (first.clone(), self.plan.request.max_redirects);
+        if scope.is_some() && self.plan.request.session.as_ref().is_some_and(|pass| pass.avoids(&first)) {
+            return Err(Failure::lasting(format!("{first} is for signing in or out")));
+        }
         for _ in 0..=limit {
             if url != first && scope.is_some_and(|scope| !scope.admits(&url) || !frontier::is_same_site(&first, &url)) {
                 return Ok(Visit::Skipped(Failure::lasting(format!("{first} redirects to {url}"))));

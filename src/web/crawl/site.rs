@@ -31,7 +31,8 @@ impl Site {
         let client = crawl.client;
         client.guard().check_url(url)?;
         let address = url.join("/robots.txt").unwrap_or_else(|_| url.clone());
-        let request = Request { max_redirects: ROBOTS_REDIRECTS, ..crawl.request.for_link(address, &client.secrets)? };
+        let request = crawl.request.for_link(address, &client.secrets)?;
+        let request = Request { max_redirects: ROBOTS_REDIRECTS, session: None, ..request };
         let ask = || async {
             let reply = in_time(client.settings.timeout(), &request.url, client.call(request.clone())).await?;
             let is_unreachable = reply.status.is_server_error();

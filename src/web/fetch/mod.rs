@@ -127,6 +127,10 @@ impl From<Failure> for Miss {
 impl Fetch<'_> {
     pub async fn run(self) -> Result<Page> {
         self.client.guard().check_url(&self.request.url)?;
+        // What a session sees is for nobody else, so neither the cache nor Firecrawl has a part in it.
+        if self.request.session.is_some() {
+            return self.ask_server(None).await.map(|stored| stored.page).map_err(|miss| miss.failure);
+        }
         let key = self.key();
         let known = match self.cache.get::<Stored>(key).await.filter(|hit| self.may_see(&hit.value)) {
             Some(hit) if hit.is_fresh && !self.revalidate => return Ok(Page { cached: true, ..hit.value.page }),

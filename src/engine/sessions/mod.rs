@@ -1,0 +1,42 @@
+//! A flow's `sessions` at work. Signing in happens apart from the planner: it has no record and is no effect.
+
+mod kept;
+mod login;
+mod state;
+
+use std::sync::Arc;
+
+pub use self::kept::Kept;
+use super::attempt::Attempt;
+use crate::failure::Result;
+use crate::steps::browser::BrowserSession;
+use crate::steps::{Context, Role};
+use crate::web::session::Session;
+
+impl Attempt {
+    /// Whether it is a web step that names a session, or is written among the steps of a `browser`.
+    pub(super) fn has_session(&self) -> bool {
+        let (task, action) = (&self.task, self.task.action());
+        // A tool of a model gets only what the flow grants it.
+        let is_in_block = task.frame.session.is_some() && !task.node.key.starts_with(':');
+        action.session().is_some() || (is_in_block && action.kind.takes_session())
+    }
+
+    /// The step's session, signed in. This comes before its intent, so no failure or kill here leaves a doubt.
+    pub(super) async fn sign_in(&self, cx: &Context) -> Result<Option<Arc<dyn Session>>> {
+        let (frame, action) = (&self.task.frame, self.task.action());
+        let Some(name) = action.session() else { return Ok(BrowserSession::of_block(cx)) };
+        let plan = frame.flow.plan.session(name)?;
+        if self.execution.stand_in.as_ref().is_some_and(|stand_in| stand_in.is_offline()) {
+            return Ok(None);
+        }
+        let mut settings = plan.settings(&frame.scope, &cx.secrets)?;
+        if let Some(profile) = settings.profile.take() {
+            let detect = settings.login.and_then(|login| login.detect).unwrap_or_default();
+            return BrowserSession::of_profile(cx, &profile, detect).await.map(Some).map_err(|it| plan.blame(it));
+        }
+        let session = Kept::new(plan, settings, &frame.scope, &self.execution.store, cx)?;
+        session.ready(action.role == Role::Effect).await?;
+        Ok(Some(Arc::new(session)))
+    }
+}
