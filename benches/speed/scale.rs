@@ -11,7 +11,7 @@ use crate::timing::{self, Sample};
 
 type Job = fn(usize) -> Sample;
 
-const JOBS: [(&str, usize, Job); 11] = [
+const JOBS: [(&str, usize, Job); 13] = [
     ("steps in one file", 10_000, steps),
     ("items in a loop", 100_000, items),
     ("finished items to resume past", 100_000, |size| timing::summarize((0..3).map(|_| resume(size)).collect())),
@@ -19,6 +19,8 @@ const JOBS: [(&str, usize, Job); 11] = [
     ("keys known, `dedupe` of 1,000", 1_000_000, dedupe_few),
     ("pages crawled", 10_000, crawl),
     ("MB of CSV read and written", 50, csv),
+    ("rows of a workbook read and written", 200_000, workbook),
+    ("feeds in a list, of 20 articles each", 500, feeds),
     ("elements in a snapshot", 20_000, snapshot),
     ("runs, `runs list`", 100_000, |size| list(size, &[])),
     ("runs, `runs list --json` of all", 100_000, |size| list(size, &["--json"])),
@@ -128,6 +130,30 @@ fn csv(megabytes: usize) -> Sample {
     }
     project.write("in.csv", text);
     repeatedly(&project)
+}
+
+fn workbook(size: usize) -> Sample {
+    let project =
+        Project::with_flow("steps: [{id: rows, read: in.json}, {write: {path: in.xlsx, data: '{{ steps.rows }}'}}]");
+    let row = |n: usize| json!({"id": n, "name": format!("Product {n}"), "price": n as f64 / 8.0, "due": "2027-01-04"});
+    project.write("in.json", json!((0..size).map(row).collect::<Vec<_>>()).to_string());
+    run(&project);
+    project
+        .write("flow.yaml", "steps: [{id: rows, read: in.xlsx}, {write: {path: out.xlsx, data: '{{ steps.rows }}'}}]");
+    repeatedly(&project)
+}
+
+fn feeds(size: usize) -> Sample {
+    let text =
+        "<p>The harbour master walks the quay, and notes <a href=/boats>which boats</a> have come in.</p>".repeat(30);
+    let site = Site::answering(move |request| {
+        let item =
+            |n| format!("<item><link>{}/{n}</link><description><![CDATA[{text}]]></description></item>", request.path);
+        format!("<rss><channel>{}</channel></rss>", (0..20).map(item).collect::<String>())
+    });
+    let urls = json!((0..size).map(|n| format!("{}/{n}", site.url)).collect::<Vec<_>>());
+    let check = format!("steps.all.entries | length == {}", size * 20);
+    repeatedly(&Project::with_flow(&format!("steps: [{{id: all, feed: {urls}}}, {{assert: {check}}}]")))
 }
 
 fn snapshot(size: usize) -> Sample {

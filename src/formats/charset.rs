@@ -33,6 +33,11 @@ impl Charset {
         Ok(Self { encoding, has_mark: encoding == UTF_16LE || encoding == UTF_16BE })
     }
 
+    /// Excel takes UTF-8 without a byte order mark for another encoding.
+    pub fn for_excel(self) -> Self {
+        Self { has_mark: self.has_mark || self.encoding == UTF_8, ..self }
+    }
+
     /// That of a file that starts with these bytes: a byte order mark overrules the step.
     pub fn of_file(self, start: &[u8]) -> Self {
         Encoding::for_bom(start).map_or(self, |(encoding, _)| Self { encoding, has_mark: true })
@@ -44,7 +49,7 @@ impl Charset {
         // Some encodings make text of any bytes.
         if is_binary(path) && (is_misread || text.as_ref().is_ok_and(|text| text.contains('\0'))) {
             return Err(Failure::lasting("it is a workbook or another binary file")
-                .help("for a workbook, save the sheet as \"CSV UTF-8\""));
+                .help("for a workbook, save it as .xlsx, and set no `format`"));
         }
         text.map_err(|error| match is_misread {
             true => failure(error).help("or name its encoding, as in `encoding: windows-1252` for Excel's plain CSV"),

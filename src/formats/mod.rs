@@ -6,10 +6,12 @@ pub mod csv;
 pub mod disk;
 pub mod json;
 pub mod markup;
+mod moment;
 pub mod rows;
 pub mod sqlite;
 pub mod table;
 pub mod writer;
+pub mod xlsx;
 pub mod yaml;
 
 use std::path::Path;
@@ -33,6 +35,7 @@ pub enum Format {
     Jsonl,
     Yaml,
     Csv,
+    Xlsx,
     Sqlite,
     Atom,
 }
@@ -45,6 +48,7 @@ impl Format {
             "jsonl" | "ndjson" => Self::Jsonl,
             "yaml" | "yml" => Self::Yaml,
             "csv" | "tsv" => Self::Csv,
+            "xlsx" | "xlsm" => Self::Xlsx,
             "db" | "sqlite" | "sqlite3" => Self::Sqlite,
             "atom" => Self::Atom,
             _ => Self::Text,
@@ -52,7 +56,7 @@ impl Format {
     }
 }
 
-/// Whether the extension stands for a format that is not text, and that we neither read nor write.
+/// Whether the extension stands for a format that is not text.
 pub fn is_binary(path: &Path) -> bool {
     const EXTENSIONS: &str = "xlsx xlsm xlsb xltx xls ods numbers docx doc odt pptx ppt odp pdf epub parquet arrow \
         feather avro zip gz bz2 xz zst tar 7z png jpg jpeg gif webp";

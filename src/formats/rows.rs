@@ -1,6 +1,7 @@
 //! The rows that a `write` brings, and the key that tells them apart.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use serde_json::{Map, Value as Json};
 
@@ -32,6 +33,10 @@ impl Rows {
         } else {
             Self::new(self.count, move |at| with_columns((self.make)(at)?, &columns))
         }
+    }
+
+    pub fn map(self, change: impl Fn(Json) -> Json + Send + Sync + 'static) -> Self {
+        Self::new(self.count, move |at| (self.make)(at).map(&change))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Result<Json>> {
@@ -68,6 +73,19 @@ pub fn with_columns(row: Json, columns: &[String]) -> Result<Json> {
         return Err(Failure::usage(format!("a row has {} values for {} columns", cells.len(), columns.len())));
     }
     Ok(columns.iter().cloned().zip(cells).collect())
+}
+
+/// Gives each field the header's spelling, and adds a column for each that has none. `known` holds the names so far.
+pub fn place_fields(columns: &mut Vec<String>, row: &mut Map<String, Json>, known: &mut HashSet<String>) {
+    for name in row.keys().filter(|name| !known.contains(*name)).cloned().collect::<Vec<_>>() {
+        let column = columns.iter().find(|it| same_name(it, name.trim()) && !row.contains_key(*it));
+        if let Some((column, value)) = column.and_then(|column| Some((column, row.shift_remove(&name)?))) {
+            row.insert(column.clone(), value);
+        } else {
+            known.insert(name.clone());
+            columns.push(name);
+        }
+    }
 }
 
 /// A value as the text of a cell: null is empty, and lists and maps are JSON.

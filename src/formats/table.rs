@@ -124,7 +124,10 @@ impl Table {
         if let Some(failure) = missing_key.filter(|_| index.is_empty()) {
             return Err(failure.within("in the file"));
         }
-        let document = Document::cut(text, &spans, head_end);
+        let mut document = Document::cut(text, &spans, head_end);
+        if text.is_empty() && settings.format == Format::Csv {
+            document.tail = layout.separator();
+        }
         let saved_rows = (!spans.is_empty() && text.ends_with(&document.tail)).then_some(spans.len());
         Ok(Self {
             settings: settings.clone(),

@@ -13,7 +13,7 @@ use super::charset::Charset;
 use super::disk::{self, Locked};
 use super::rows::Rows;
 use super::table::{Settings, Table};
-use super::{LARGEST_FILE, blocking, failure, sqlite};
+use super::{LARGEST_FILE, blocking, failure, sqlite, xlsx};
 use crate::failure::Result;
 use crate::text_file;
 
@@ -24,6 +24,7 @@ pub enum Change {
     Rows { settings: Settings, rows: Rows, columns: Vec<String> },
     Feed { data: Json, key: Vec<String>, grows: bool, now: Timestamp },
     Database(Arc<sqlite::Change>),
+    Workbook(xlsx::Change),
 }
 
 /// A file's queue within this run, and its rows as they were last seen.
@@ -92,6 +93,17 @@ fn plan(path: Arc<Path>, file: Option<Locked>, change: &Change, known: Option<Bo
         Change::Database(change) => {
             let change = change.clone();
             return Ok(Box::new(move || sqlite::write(&path, &change).map(|()| Outcome::Done(None))));
+        }
+        Change::Workbook(change) => {
+            let bytes = change.applied_to(file.as_ref().map(|_| &*path))?;
+            return Ok(Box::new(move || {
+                let is_done = match (&bytes, &file) {
+                    (None, _) => Ok(true),
+                    (Some(bytes), None) => disk::create(&path, bytes),
+                    (Some(bytes), Some(_)) => disk::replace(&path, bytes).map(|()| true),
+                };
+                Outcome::of(is_done, None)
+            }));
         }
         Change::Rows { settings, rows, columns } => {
             let mut table = Box::new(Table::open(&path, file.as_ref(), settings, known.map(|known| *known))?);

@@ -1,3 +1,4 @@
+use std::path::Path;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -11,10 +12,10 @@ use crate::failure::{Failure, Result};
 use crate::formats::charset::Charset;
 use crate::formats::disk::{self, Locked};
 use crate::formats::rows::Sink;
-use crate::formats::{self, Format, blocking, csv, json, sqlite, yaml};
+use crate::formats::{self, Format, blocking, csv, json, sqlite, xlsx, yaml};
 use crate::template::ListBuilder;
 
-/// Reads a file. CSV, JSONL and SQLite give a list of rows; the values of a CSV file are all text.
+/// Reads a file. CSV, JSONL, Excel and SQLite give a list of rows; the values of a CSV file are all text.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Read {
@@ -26,14 +27,16 @@ pub struct Read {
     encoding: Option<String>,
     /// The SQLite table or view. Default: the only one.
     table: Option<String>,
-    /// The output if there is no such file or table. Without it, that is a failure.
+    /// The sheet of a workbook. Default: the only one with a table.
+    sheet: Option<String>,
+    /// The output if there is no such file, table or sheet. Without it, that is a failure.
     #[serde(default, deserialize_with = "even_null")]
     default: Option<Json>,
     /// The character between the cells of a CSV file, or `tab`. Default: the one that the file uses.
     separator: Option<String>,
-    /// How many lines of a CSV file stand above its header. Default: as many as look like titles.
+    /// How many lines of a CSV file or a sheet stand above its header. Default: as many as look like titles.
     skip: Option<usize>,
-    /// The names of the columns of a CSV file that has no header.
+    /// The names of the columns of a CSV file or a sheet that has no header.
     columns: Option<Vec<String>>,
 }
 
@@ -77,11 +80,21 @@ impl Read {
             return self.default.map(Output::Json).ok_or_else(missing);
         };
         blocking(move || {
+            if format == Format::Xlsx {
+                return self.workbook(&path);
+            }
             let text = charset.read(&path)?;
             drop(lock);
             self.parse(text, format)
         })
         .await
+    }
+
+    fn workbook(self, path: &Path) -> Result<Output> {
+        let choice = xlsx::Choice { sheet: self.sheet, skip: self.skip, columns: self.columns };
+        let mut rows = ListBuilder::default();
+        let is_there = xlsx::read(path, &choice, self.default.is_some(), &mut |row| rows.push(&row))?;
+        Ok(self.default.filter(|_| !is_there).map_or(Output::List(rows.finish()), Output::Json))
     }
 
     fn parse(self, text: String, format: Format) -> Result<Output> {
@@ -98,7 +111,7 @@ impl Read {
                 let hints = csv::Hints::new(&self.path.0, self.separator.as_deref(), self.skip)?;
                 list(|sink| csv::read(&text, &csv::Hints { columns: self.columns, ..hints }, sink))
             }
-            (Format::Text | Format::Atom | Format::Sqlite, _) => Ok(Output::Json(text.into())),
+            (Format::Text | Format::Atom | Format::Sqlite | Format::Xlsx, _) => Ok(Output::Json(text.into())),
         }
     }
 }

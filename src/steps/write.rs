@@ -8,14 +8,14 @@ use serde_json::Value as Json;
 
 use super::options::even_null;
 use super::web::OneOrMany;
-use super::{Context, FilePath, Markup, Mistake, Role, Step};
+use super::{Context, FilePath, Markup, Mistake, Role, Step, is_template};
 use crate::config::Config;
 use crate::failure::{Failure, Result};
 use crate::formats::charset::Charset;
 use crate::formats::rows::Rows;
 use crate::formats::table::{Settings, Table};
 use crate::formats::writer::{Change, Writer};
-use crate::formats::{self, Format, blocking, csv, rows, sqlite, yaml};
+use crate::formats::{self, Format, blocking, csv, rows, sqlite, xlsx, yaml};
 use crate::syntax::Syntax;
 use crate::template::{self, Value};
 
@@ -36,6 +36,8 @@ pub struct Write {
     encoding: Option<String>,
     /// The SQLite table. Default: the only one, or a new one named after the file.
     table: Option<String>,
+    /// The sheet of a workbook. Its other sheets stay. Default: the only one, or a new `Sheet1`.
+    sheet: Option<String>,
     /// The fields to write, in order. Default: all that the rows have.
     #[serde(default)]
     columns: Vec<String>,
@@ -46,6 +48,8 @@ pub struct Write {
     key: Option<OneOrMany<String>>,
     /// The character between the cells of a CSV file, or `tab`. Default: the file's own, else a comma.
     separator: Option<String>,
+    /// Writes a CSV file as Excel expects it in this locale, such as `en-US` or `de-DE`.
+    locale: Option<String>,
     /// How many lines stand above the header of a CSV file that grows. Default: as many as look like titles.
     skip: Option<usize>,
 }
@@ -72,16 +76,24 @@ impl Step for Write {
         if let Some(path) = written["path"].as_str().filter(|_| !has("format")) {
             check_extension(Path::new(path), false).map_err(|failure| Mistake { option: "path", failure })?;
         }
+        let literal = |option: &str| written[option].as_str().filter(|text| !is_template(text));
+        if let Some(Err(failure)) = literal("sheet").map(xlsx::Change::check_sheet_name) {
+            return Err(Mistake { option: "sheet", failure });
+        } else if let Some(Err(failure)) = literal("locale").map(csv::Locale::named) {
+            return Err(Mistake { option: "locale", failure });
+        }
         match (has("content"), has("data")) {
             (true, true) => Err(Mistake::new("data", "`write` takes `content` or `data`, not both")),
             (false, false) => Err(Mistake::new("path", "`write` needs `content` or `data`")
                 .help("`content` is text; `data` is a value, such as a list of rows")),
-            (true, false) => match ["key", "columns", "table"].into_iter().find(|option| has(option)) {
-                Some(option) => {
-                    Err(Mistake::new(option, format!("`{option}` needs rows in `data`, not text in `content`")))
+            (true, false) => {
+                match ["key", "columns", "table", "sheet", "locale"].into_iter().find(|option| has(option)) {
+                    Some(option) => {
+                        Err(Mistake::new(option, format!("`{option}` needs rows in `data`, not text in `content`")))
+                    }
+                    None => Ok(()),
                 }
-                None => Ok(()),
-            },
+            }
             (false, true) => Ok(()),
         }
     }
@@ -116,8 +128,14 @@ impl Write {
             check_extension(&self.path.0, first_row.as_ref().or(self.data.as_ref()).is_some_and(has_fields))?;
         }
         let charset = Charset::named(self.encoding.as_deref())?;
-        if charset != Charset::default() && matches!(format, Format::Atom | Format::Sqlite) {
-            return Err(Failure::usage("Atom feeds and SQLite files are written as UTF-8").help("remove `encoding`"));
+        if charset != Charset::default() && matches!(format, Format::Atom | Format::Sqlite | Format::Xlsx) {
+            return Err(
+                Failure::usage("Atom feeds, workbooks and SQLite files are written as UTF-8").help("remove `encoding`")
+            );
+        } else if self.sheet.is_some() && format != Format::Xlsx {
+            return Err(Failure::usage("only a workbook has a `sheet`").help("end the name in .xlsx"));
+        } else if self.locale.is_some() && format != Format::Csv {
+            return Err(Failure::usage("only a CSV file has a `locale`").help("remove it, or end the name in .csv"));
         }
         let key = OneOrMany::list(self.key.take());
         let grows = self.append || !key.is_empty();
@@ -132,7 +150,7 @@ impl Write {
             return Ok(self.text_change(text, charset));
         };
         let is_table = match format {
-            Format::Csv | Format::Jsonl | Format::Sqlite => true,
+            Format::Csv | Format::Jsonl | Format::Sqlite | Format::Xlsx => true,
             Format::Json => grows || long_list.is_some(),
             Format::Yaml => grows,
             Format::Text | Format::Atom => false,
@@ -156,10 +174,15 @@ impl Write {
         Ok(self.text_change(text, charset))
     }
 
-    fn table_change(self, rows: Rows, settings: Settings, grows: bool) -> Result<Change> {
-        let Self { table, columns, .. } = self;
-        let rows = rows.narrowed(columns.clone());
+    fn table_change(self, rows: Rows, mut settings: Settings, grows: bool) -> Result<Change> {
+        let Self { table, sheet, columns, locale, .. } = self;
+        let mut rows = rows.narrowed(columns.clone());
+        if let Some(locale) = locale.as_deref().map(csv::Locale::named).transpose()? {
+            rows = rows.map(move |row| locale.spell(row));
+            (settings.csv, settings.charset) = (settings.csv.for_excel_in(locale), settings.charset.for_excel());
+        }
         Ok(match settings.format {
+            Format::Xlsx => Change::Workbook(xlsx::Change { sheet, rows, columns, key: settings.key, grows }),
             Format::Sqlite => {
                 Change::Database(sqlite::Change { table, rows, columns, key: settings.key, grows }.into())
             }
@@ -178,6 +201,7 @@ impl Write {
         })?;
         match settings.format {
             Format::Sqlite => Err(Failure::usage("a SQLite file takes rows in `data`, not text in `content`")),
+            Format::Xlsx => Err(Failure::usage("a workbook takes rows in `data`, not text in `content`")),
             Format::Csv if content.text.starts_with("[{\"") => {
                 Err(Failure::usage("`content` is a list of rows").help("give it as `data`"))
             }
@@ -211,9 +235,9 @@ fn check_extension(path: &Path, data_has_fields: bool) -> Result<()> {
     const OTHER_NOTATIONS: [&str; 11] =
         ["xml", "html", "htm", "xhtml", "svg", "rss", "opml", "toml", "ini", "ics", "vcf"];
     let extension = formats::extension(path);
-    if formats::is_binary(path) {
+    if formats::is_binary(path) && extension != "xlsx" {
         Err(Failure::usage(format!("`write` cannot make a .{extension} file"))
-            .help("for a spreadsheet, end the name in .csv; to write text under this name, set `format`"))
+            .help("for a spreadsheet, end the name in .xlsx or .csv; to write text under this name, set `format`"))
     } else if data_has_fields && OTHER_NOTATIONS.contains(&extension.as_str()) {
         Err(Failure::usage(format!("`write` cannot lay out `data` as a .{extension} file"))
             .help("give the text as `content`, or set `format`"))

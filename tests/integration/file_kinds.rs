@@ -12,7 +12,7 @@ fn reading(options: &str) -> Project {
 }
 
 fn writing(options: &str) -> Project {
-    Project::with_flow(&format!("steps: [{{id: name, set: p.xlsx}}, {{write: {{{options}}}}}]"))
+    Project::with_flow(&format!("steps: [{{id: name, set: p.xlsm}}, {{write: {{{options}}}}}]"))
 }
 
 #[test]
@@ -61,8 +61,8 @@ fn a_file_grows_in_its_encoding_or_not_at_all() {
 #[test]
 fn a_file_is_not_written_under_the_name_of_another_format() {
     for (options, cause) in [
-        ("path: p.xlsx, data: [{a: 1}]", "cannot make a .xlsx file"),
-        ("path: '{{ steps.name }}', data: [{a: 1}]", "cannot make a .xlsx file"),
+        ("path: p.xlsx, content: a", "a workbook takes rows"),
+        ("path: '{{ steps.name }}', data: [{a: 1}]", "cannot make a .xlsm file"),
         ("path: P.XLS, data: [{a: 1}], key: a", "cannot make a .xls file"),
         ("path: p.ods, content: a", "cannot make a .ods file"),
         ("path: p.pdf, content: a", "cannot make a .pdf file"),
@@ -74,7 +74,7 @@ fn a_file_is_not_written_under_the_name_of_another_format() {
         let names = std::fs::read_dir(project.dir()).unwrap().map(|entry| entry.unwrap().file_name());
         assert_eq!(names.filter(|name| name != "flow.yaml" && name != "state").count(), 0);
     }
-    writing("path: p.xlsx, data: []").openclaw(&["flow", "validate", "flow.yaml"]).exits(2).says("flow.yaml:1");
+    writing("path: p.ods, data: []").openclaw(&["flow", "validate", "flow.yaml"]).exits(2).says("flow.yaml:1");
     let project = writing("path: p.xls, format: csv, data: [{a: 1}]");
     project.run().exits(0);
     assert_eq!(project.read("p.xls"), "a\n1\n");
@@ -82,9 +82,9 @@ fn a_file_is_not_written_under_the_name_of_another_format() {
 
 #[test]
 fn a_workbook_is_not_read_as_text_in_any_encoding() {
-    for options in ["path: p.xlsx", "path: p.xlsx, encoding: windows-1252"] {
+    for options in ["path: p.ods", "path: p.ods, encoding: windows-1252"] {
         let project = reading(options);
-        project.write("p.xlsx", b"PK\x03\x04\x14\x00\xe9");
+        project.write("p.ods", b"PK\x03\x04\x14\x00\xe9");
         project.run().exits(1).says("workbook");
     }
 }

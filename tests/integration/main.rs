@@ -44,4 +44,5 @@ mod templates;
 mod values;
 mod web;
 mod webhooks;
+mod workbooks;
 mod yaml;

@@ -257,3 +257,20 @@ fn a_price_is_read_from_what_the_page_declares() {
     let outputs = Project::with_flow(&recipe("product", &site)).outputs();
     assert_eq!(outputs, json!({"price": 9.5, "picture": "https://a.example/k.png"}));
 }
+
+#[test]
+fn a_table_is_kept_in_a_workbook_with_real_numbers() {
+    let (site, stage) = staged(|stage, _| {
+        html(&format!(
+            "<table id=fares><tr><th rowspan=2>Port<th>Price<tr><th>Adult<tr><td>Kiel<td>{stage},50 €</table>"
+        ))
+    });
+    let project = Project::with_flow(&recipe("fares", &site));
+    project.run().exits(0);
+    stage.store(9, SeqCst);
+    project.run().exits(0);
+
+    project.write("flow.yaml", "steps: [{id: rows, read: fares.xlsx}]\noutputs: {rows: '{{ steps.rows }}'}");
+    let rows = project.outputs()["rows"].take();
+    assert_eq!(json!([rows[0]["port"], rows[0]["price"], rows[1]]), json!(["Kiel", 9.5, null]));
+}

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::cells;
 use super::records::Records;
+use super::{Locale, cells};
 use crate::failure::{Failure, Result};
 use crate::formats::{line_at, newline_of};
 
@@ -20,6 +20,8 @@ pub struct Hints {
     pub separator: Option<u8>,
     /// The separator of a file that shows none.
     pub usual_separator: Option<u8>,
+    /// A new file gets the line endings of Windows.
+    pub is_for_excel: bool,
     /// The number of lines above the header.
     pub skip: Option<usize>,
     /// The names of the columns, for a file with no header.
@@ -34,7 +36,11 @@ impl Hints {
             _ => Err(Failure::usage(format!("`separator` must be one character or `tab`, not `{written}`"))),
         };
         let usual_separator = (crate::formats::extension(path) == "tsv").then_some(b'\t');
-        Ok(Self { separator: separator.map(byte).transpose()?, usual_separator, skip, columns: None })
+        Ok(Self { separator: separator.map(byte).transpose()?, usual_separator, skip, ..Self::default() })
+    }
+
+    pub fn for_excel_in(self, locale: Locale) -> Self {
+        Self { usual_separator: self.usual_separator.or(Some(locale.separator)), is_for_excel: true, ..self }
     }
 
     pub(super) fn fallback(&self) -> u8 {
@@ -60,7 +66,7 @@ impl Dialect {
             return Err(Failure::lasting("its first line holds a zero byte, so it is not text")
                 .help("save it as \"CSV UTF-8\"; if it is UTF-16, set `encoding: utf-16`"));
         }
-        let newline = newline_of(text);
+        let newline = if text.is_empty() && hints.is_for_excel { "\r\n" } else { newline_of(text) };
         let lines = || text.split_inclusive(if newline == "\r" { '\r' } else { '\n' });
         let (announced, announcement) = lines().next().and_then(announced_separator).unzip();
         let from = hints.skip.map_or(announcement.unwrap_or(0), |skip| lines().take(skip).map(str::len).sum());
@@ -121,6 +127,22 @@ fn announced_separator(line: &str) -> Option<(u8, usize)> {
         [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', separator] => Some((*separator, line.len())),
         _ => None,
     }
+}
+
+/// Which of a sheet's rows is its header, and whether the next could be that too. Each row comes with its number, and
+/// none is blank.
+pub fn header_among(rows: impl Iterator<Item = (u32, Vec<String>)>) -> (usize, bool) {
+    let mut next = 0;
+    let line = |(number, mut cells): (u32, Vec<String>)| {
+        // A title may stand in any column.
+        if cells.iter().filter(|cell| !cell.is_empty()).count() == 1 {
+            cells.retain(|cell| !cell.is_empty());
+        }
+        Line { span: 0..0, cells, follows_blank: std::mem::replace(&mut next, number.saturating_add(1)) != number }
+    };
+    let mut sample = Sample { separator: b',', lines: rows.take(SAMPLE).map(line).collect(), header: 0 };
+    sample.header = sample.header_below_titles().unwrap_or(0);
+    (sample.header, sample.second_header().is_some())
 }
 
 /// A record that is not blank.
@@ -206,14 +228,16 @@ impl Sample {
     }
 
     /// A header with gaps, above a full row of names where the others have numbers, may only group the columns.
-    fn check_second_header(&self, text: &str) -> Result<()> {
-        let [header, second, third, ..] = &self.lines[self.header..] else { return Ok(()) };
+    fn second_header(&self) -> Option<(&Line, &Line)> {
+        let [header, second, third, ..] = &self.lines[self.header..] else { return None };
         let is_name = |cell: &String| cell.trim().starts_with(char::is_alphabetic) && !cell.contains("://");
         let has_gap = (1..second.used()).any(|at| header.cells.get(at).is_some_and(|cell| cell.trim().is_empty()));
         let has_number = third.cells.iter().any(|cell| cell.starts_with(|c: char| c.is_ascii_digit()));
-        if !(has_gap && has_number && second.cells.iter().all(is_name)) {
-            return Ok(());
-        }
+        (has_gap && has_number && second.cells.iter().all(is_name)).then_some((header, second))
+    }
+
+    fn check_second_header(&self, text: &str) -> Result<()> {
+        let Some((header, second)) = self.second_header() else { return Ok(()) };
         let (first, second) = (line_at(text, header.span.start), line_at(text, second.span.start));
         Err(Failure::lasting(format!("the header could be line {first} or line {second}")).help(format!(
             "set `skip: {}` or `skip: {}`",

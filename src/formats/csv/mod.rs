@@ -2,14 +2,14 @@
 
 mod cells;
 mod dialect;
+mod locale;
 mod records;
 mod template;
 
-use std::collections::HashSet;
-
 use serde_json::{Map, Value as Json};
 
-pub use dialect::Hints;
+pub use dialect::{Hints, header_among};
+pub use locale::Locale;
 pub use template::render;
 
 use super::table::{Document, Layout, Visit};
@@ -97,19 +97,6 @@ impl Dialect {
         let name = &self.columns[index];
         if name.is_empty() { format!("column{}", index + 1) } else { name.clone() }
     }
-
-    /// Gives each field the header's spelling, and adds a column for each that has none.
-    fn place_fields(&mut self, row: &mut Map<String, Json>, known: &mut HashSet<String>) {
-        for name in row.keys().filter(|name| !known.contains(*name)).cloned().collect::<Vec<_>>() {
-            let column = self.columns.iter().find(|it| rows::same_name(it, name.trim()) && !row.contains_key(*it));
-            if let Some((column, value)) = column.and_then(|column| Some((column, row.shift_remove(&name)?))) {
-                row.insert(column.clone(), value);
-            } else {
-                known.insert(name.clone());
-                self.columns.push(name);
-            }
-        }
-    }
 }
 
 impl Layout for Dialect {
@@ -143,7 +130,7 @@ impl Layout for Dialect {
         let mut known = (0..before).map(|index| self.name_of(index)).collect();
         let mut wanted = columns.iter().map(|name| (name.clone(), Json::Null)).collect();
         for row in std::iter::once(&mut wanted).chain(rows.iter_mut().filter_map(Json::as_object_mut)) {
-            self.place_fields(row, &mut known);
+            rows::place_fields(&mut self.columns, row, &mut known);
         }
         let added = &self.columns[before..];
         if added.is_empty() {

@@ -19,7 +19,7 @@ const TOOLS: &[(&str, &[&str])] = &[
     ("crawl", &["url", "include", "exclude", "max_pages", "max_depth", "max_chars"]),
     ("http", &["url", "method", "query", "headers", "json", "form"]),
     ("browser", &["request"]),
-    ("read", &["path", "format", "table"]),
+    ("read", &["path", "format", "table", "sheet"]),
     ("write", &["path", "content", "append"]),
     ("exec", &["run", "stdin", "cwd"]),
     ("notify", &["text", "title"]),
