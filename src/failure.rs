@@ -48,6 +48,8 @@ pub enum Trouble {
     LeftAlone,
     /// The effect may have happened, and the step cannot find out just now. Its next try will, with no person's help.
     Unsettled,
+    /// Nothing was sent now, but the store came from a backup, and the effect may have happened since that was made.
+    Restored,
 }
 
 /// A failure, in words that a user can act on.

@@ -3,6 +3,7 @@
 //! `docs/architecture.md` maps the modules, and `examples/embed.rs` runs a flow from Rust.
 
 pub mod authoring;
+mod backup;
 pub mod browser;
 pub mod chat;
 pub mod cli;

@@ -15,7 +15,7 @@ use super::profile::Profile;
 use crate::failure::Result;
 use crate::web::session::{Jar, parse_cookie};
 
-const FILE: &str = "cookies.json";
+pub const FILE: &str = "cookies.json";
 
 pub async fn all(cdp: &Cdp) -> Result<Vec<Json>> {
     let mut reply = cdp.send(BROWSER, "Storage.getCookies", json!({})).await?;

@@ -167,6 +167,14 @@ impl Profile {
         self.dir.join("user-data")
     }
 
+    /// The files and folders that hold its definition and its logins. Some may not exist.
+    pub fn login_files(&self) -> Vec<PathBuf> {
+        const SITE_DATA: [&str; 6] =
+            ["Cookies", "Network/Cookies", "IndexedDB", "Local Storage", "WebStorage", "Preferences"];
+        let site_data = SITE_DATA.map(|name| self.user_data().join("Default").join(name));
+        [CREATED_FILE, super::cookies::FILE].map(|name| self.dir.join(name)).into_iter().chain(site_data).collect()
+    }
+
     pub fn create_dir(&self) -> Result<()> {
         crate::platform::create_private_dir(&self.dir).map_err(|error| cannot("create", &self.dir, error))
     }

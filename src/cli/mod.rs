@@ -1,6 +1,7 @@
 //! The command line. It parses arguments and presents results; the library does the work.
 
 mod approvals;
+mod backup;
 mod browser;
 mod doctor;
 mod driver;
@@ -69,6 +70,10 @@ enum Command {
     },
     /// Sign in to one of a flow's sessions, with your consent if OAuth needs that
     Login(login::Args),
+    /// Save the store, its key and all logins in one file
+    Backup(backup::Backup),
+    /// Put a backup in the place of the store
+    Restore(backup::Restore),
     /// Search the web
     Search(web::Search),
     /// Read a page as Markdown or text
@@ -140,6 +145,7 @@ fn start(cli: Cli) -> Result<Exit> {
     let exit = runtime.block_on(dispatch(cli.command, config));
     // A name lookup that a timeout abandoned must not hold up the exit.
     runtime.shutdown_background();
+    crate::store::wait_until_closed();
     exit
 }
 
@@ -152,6 +158,8 @@ async fn dispatch(command: Command, config: Arc<Config>) -> Result<Exit> {
         Command::State { command, temporal } => state::main(command, Driver::open(config, &temporal).await?).await,
         Command::Serve(args) => serve::main(args, config).await,
         Command::Login(args) => login::main(args, config).await,
+        Command::Backup(backup) => backup.run(&config),
+        Command::Restore(restore) => restore.run(&config).await,
         Command::Search(search) => search.run(config).await,
         Command::Fetch(fetch) => fetch.run(config).await,
         Command::PdfText => unreachable!("it needs no settings, so `start` has run it"),

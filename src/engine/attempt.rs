@@ -18,7 +18,7 @@ use super::planner::{End, Outcome, Planner, Report, Tally, Task, Turn};
 use super::{Cue, Progress, Reply, StopLevel, outputs, scratch_files};
 use crate::clock::instant;
 use crate::duration;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Fault, Result};
 use crate::flow::compile_call;
 use crate::steps::memory::Memory;
 use crate::steps::mending::Mending;
@@ -48,11 +48,19 @@ pub struct State {
     /// The server that the step is for, or nothing.
     pub host: String,
     deadline: Option<Instant>,
+    /// Why its commit left it in doubt. The step cannot vouch against that.
+    doubt: Option<Failure>,
 }
 
 impl Attempt {
     pub fn new(execution: Arc<Execution>, parent: Option<Arc<Self>>, task: Arc<Task>) -> Arc<Self> {
-        let state = State { record: task.record.clone(), tally: Tally::default(), host: String::new(), deadline: None };
+        let state = State {
+            record: task.record.clone(),
+            tally: Tally::default(),
+            host: String::new(),
+            deadline: None,
+            doubt: None,
+        };
         Arc::new(Self { execution, task, parent, state: Mutex::new(state), nested: 0.into() })
     }
 
@@ -81,7 +89,8 @@ impl Attempt {
         let result = match output.and_then(|output| if is_known { self.unless_refused(output) } else { Ok(output) }) {
             Ok(output) if is_known => self.succeed(output).await,
             Ok(output) => self.succeed(output).await.map(|_| Value::from_object(Unknown(self.task.frame.path.clone()))),
-            Err(failure) => Err(failure),
+            Err(failure) if failure.is_reportable() => Err(self.state.lock().doubt.take().unwrap_or(failure)),
+            Err(stop) => Err(stop),
         };
         let mut state = self.state.lock();
         let (tally, host) = (std::mem::take(&mut state.tally), std::mem::take(&mut state.host));
@@ -268,12 +277,32 @@ impl Attempt {
         }
         let what = format!("{} {}", self.task.node.kind_name(), self.state.lock().record.what);
         let before: Vec<_> = attempts.iter().map(|attempt| attempt.state.lock().record.sent_at).collect();
-        let intents = attempts.iter().flat_map(|attempt| attempt.intents(what.trim(), now));
-        let written = try_join_all(intents.map(|intent| execution.record_intent(intent)).collect::<Vec<_>>()).await;
-        if written.is_err() {
+        let intents: Vec<_> = attempts.iter().flat_map(|attempt| attempt.intents(what.trim(), now)).collect();
+        let mut written = Ok(());
+        if execution.store.is_restored() {
+            written = Box::pin(self.unless_forgotten(&attempts, &intents)).await;
+        }
+        if written.is_ok() {
+            let intents: Vec<_> = intents.into_iter().map(|intent| execution.record_intent(intent)).collect();
+            written = try_join_all(intents).await.map(drop);
+        }
+        if written.as_ref().is_err_and(|failure| failure.fault != Fault::Doubt) {
             attempts.iter().zip(before).for_each(|(attempt, before)| attempt.state.lock().record.sent_at = before);
         }
-        written.map(drop)
+        written
+    }
+
+    pub(super) fn leave_in_doubt(&self, sent_at: i64, doubt: Failure) {
+        let state = &mut *self.state.lock();
+        (state.record.sent_at, state.doubt) = (Some(sent_at), Some(doubt));
+    }
+
+    pub(super) fn record(&self) -> StepRecord {
+        self.hide_secrets(self.state.lock().record.clone())
+    }
+
+    pub(super) fn change_record(&self, change: impl FnOnce(&mut StepRecord)) {
+        change(&mut self.state.lock().record);
     }
 
     fn acts_on_session(&self) -> bool {

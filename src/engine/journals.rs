@@ -51,6 +51,10 @@ impl Journals for Attempt {
         })
     }
 
+    fn may_post(&self, id: i64, has_key: bool) -> BoxFuture<'_, Result<bool>> {
+        Box::pin(self.may_make_post(id, has_key))
+    }
+
     fn save_journal(&self, id: i64, journal: Json, url: Option<&str>) -> BoxFuture<'_, Result<()>> {
         let address = url.map(Key::of);
         Box::pin(async move { self.execution.store.save_post(id, self.execution.seal(&journal)?, address).await })

@@ -17,6 +17,7 @@ mod outputs;
 #[cfg(feature = "temporal")]
 mod packed;
 pub mod planner;
+mod restored;
 mod run;
 mod scratch_files;
 mod sessions;

@@ -22,6 +22,21 @@ pub fn sync_dir(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
+/// Gives two folders each other's names in one step, so that a crash never leaves either name without one.
+pub fn exchange(one: &Path, other: &Path) -> io::Result<()> {
+    use std::os::unix::ffi::OsStrExt;
+    let [one, other] = [one, other].map(|path| std::ffi::CString::new(path.as_os_str().as_bytes()));
+    let (one, other) = (one?, other?);
+    // SAFETY: both paths end in a zero, and outlive the call.
+    let result = unsafe {
+        cfg_select! {
+            target_os = "macos" => libc::renamex_np(one.as_ptr(), other.as_ptr(), libc::RENAME_SWAP),
+            _ => libc::renameat2(libc::AT_FDCWD, one.as_ptr(), libc::AT_FDCWD, other.as_ptr(), libc::RENAME_EXCHANGE),
+        }
+    };
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
 /// Has the system begin writing a file to the disk, so that a later sync has less to wait for.
 pub fn start_writing_back(#[allow(unused_variables, reason = "only Linux can")] file: &File) {
     #[cfg(target_os = "linux")]

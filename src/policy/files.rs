@@ -28,15 +28,15 @@ pub fn guard_store(config: &Config, path: &Path) -> Result<()> {
     {
         let message =
             format!("{} belongs to the store, which would lose its locks if a step opened it", path.display());
-        return Err(Failure::usage(message)
-            .help("for a backup, run `sqlite3 store.db '.backup copy.db'` with `exec`, and use the copy"));
+        return Err(Failure::usage(message).help("for a backup, run `openclaw backup FILE` with `exec`"));
     }
     Ok(())
 }
 
 pub fn protected(config: &Config) -> impl Iterator<Item = PathBuf> {
-    let in_state = [".env", "agents", "credentials", "flow/plugins", "flow/model-files", "flow/seal.key"]
-        .map(|name| config.state_dir().join(name));
+    let in_state =
+        [".env", "agents", "credentials", "flow/plugins", "flow/model-files", "flow/seal.key", "flow/before-restore"]
+            .map(|name| config.state_dir().join(name));
     let files = config.files().iter().cloned().chain([approvals::file(config)]).chain(in_state);
     files.map(|file| real_path(&file))
 }

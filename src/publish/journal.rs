@@ -70,6 +70,10 @@ impl Journal {
         }
     }
 
+    pub fn is_unsent(&self) -> bool {
+        matches!(self.stage, Stage::Unsent)
+    }
+
     pub fn posted(&self) -> Option<&Posted> {
         if let Stage::Posted(posted, _) = &self.stage { Some(posted) } else { None }
     }

@@ -57,6 +57,9 @@ pub trait Journals {
     /// The journal of the post that `key` names, else of the step's item, at one destination. It waits while another
     /// step has that open.
     fn open_journal(&self, key: Option<&str>, destination: &str) -> BoxFuture<'_, Result<OpenJournal>>;
+    /// To be asked before a post is made that its journal does not have. It fails if a restore may have forgotten the
+    /// post, and gives false if a person has said so.
+    fn may_post(&self, id: i64, has_key: bool) -> BoxFuture<'_, Result<bool>>;
     /// `url` is that of the post, once it is known.
     fn save_journal(&self, id: i64, journal: Json, url: Option<&str>) -> BoxFuture<'_, Result<()>>;
     fn close_journal(&self, id: i64) -> BoxFuture<'_, Result<()>>;

@@ -5,7 +5,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use rusqlite::Connection;
-use rusqlite::config::DbConfig;
 
 use super::Attempted;
 use super::log::Log;
@@ -39,13 +38,16 @@ pub const MIGRATIONS: [&[Change]; 3] = [
 pub fn open(file: &Path) -> Attempted<Connection> {
     let mut db = crate::sqlite::connect(file, Default::default())?;
     db.busy_handler(Some(wait_for_other_writer))?;
-    // Closing would otherwise copy the log into the database, at two syncs for every command.
-    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     db.set_prepared_statement_cache_capacity(128);
     Ok(db)
 }
 
 impl super::Store {
+    /// Writes the store as it is at one instant to the new file `copy`. Other processes go on meanwhile.
+    pub fn copy_to(&self, copy: &Path) -> crate::failure::Result<()> {
+        self.read(|db| super::execute(db, "VACUUM INTO ?", [copy.to_string_lossy()]).map(drop))
+    }
+
     /// Reads the whole file, looking for damage.
     pub fn check_integrity(&self) -> crate::failure::Result<()> {
         match self.read(|db| super::value::<String>(db, "PRAGMA quick_check(1)", []))? {
@@ -67,6 +69,8 @@ pub fn open_for_writing(file: &Path) -> Attempted<(Connection, Log)> {
         || db.pragma_query_value(None, "journal_mode", |row| row.get::<_, String>(0))? != "wal"
     {
         migrate(file)?;
+        // A read opens the log, which the migration's own connection has deleted.
+        version(&db, file)?;
     }
     db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 12000000")?;
     let log = Log::of(&db)?;

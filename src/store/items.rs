@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::records::AsJson;
 use super::updates::{self, Watched};
 use super::{Attempted, Connection, Durability, ItemId, Items, Key, MemoryName, Row, RunSeq, StepRecord, Store};
-use super::{execute, insert, ledger, memories, row, rows, value};
+use super::{execute, insert, ledger, memories, restored, row, rows, value};
 use crate::failure::{Failure, Result};
 use crate::platform::shell_quote;
 
@@ -246,12 +246,17 @@ fn reserve(db: &Connection, name: &MemoryName, holder: &Holder, offer: &Offer, k
     // A run takes on as many new items during an outage as it would without one, so the source may drop them.
     let is_asking_again = holder.wanted.again.is_empty() && taken > 0;
     let quota = if is_asking_again { room } else { offer.limit };
-    for position in new.into_iter().take(if offer.is_listed_once { usize::MAX } else { quota }) {
+    // After a restore, those past the limit are stored too, or a later run would take them for new.
+    let keeps_all = offer.is_listed_once || (!new.is_empty() && restored::is_behind(db, memory, holder.run)?);
+    for position in new.into_iter().take(if keeps_all { usize::MAX } else { quota }) {
         let id = add(position, if room > 0 { "reserved" } else { "unfinished" })?;
         handout.items.extend((room > 0).then_some(Reserved::Listed(id, position)));
         room = room.saturating_sub(1);
     }
     failed.into_iter().try_for_each(|item| hand_out(item, &mut handout, &mut room))?;
+    if takes_new && !offer.items.is_empty() {
+        restored::catch_up(db, memory, holder.run)?;
+    }
 
     let returning = handout.items.iter().map(Reserved::id).filter(|id| ids.binary_search(id).is_ok());
     handout.rows = ledger::reopen(db, &returning.collect::<Vec<_>>())?;

@@ -5,14 +5,10 @@
 //! using the log again, so a commit is durable once the log is, whatever other processes do.
 
 use std::fs::File;
-use std::time::Duration;
 
 use rusqlite::Connection;
 
 use super::Attempted;
-
-/// A process that opens an idle store reads every page in the log, so a longer one is folded in on the way out.
-const MOST_IDLE_PAGES: i64 = 64;
 
 pub struct Log(File);
 
@@ -30,16 +26,4 @@ impl Log {
     pub fn sync(&self) -> Attempted<()> {
         Ok(self.0.sync_data()?)
     }
-}
-
-/// Folds a long log into the database. If another process is using it, it is left to them.
-///
-/// The file keeps its size, since syncing blocks that it already has takes no change to the file system.
-pub fn leave_short(db: &Connection) -> rusqlite::Result<()> {
-    if db.query_row("PRAGMA wal_checkpoint(NOOP)", [], |row| row.get::<_, i64>(1))? <= MOST_IDLE_PAGES {
-        return Ok(());
-    }
-    db.busy_timeout(Duration::ZERO)?;
-    // It is the next write that marks the old pages as spent.
-    db.execute_batch("PRAGMA wal_checkpoint(RESTART); PRAGMA application_id = 0")
 }

@@ -233,14 +233,23 @@ impl Store {
         .await
     }
 
-    /// Says which of several files with one name the memory belongs to.
+    /// Says which file a flow's memory belongs to, and its runs whose own file is gone.
     pub async fn move_to_file(&self, flow: String, file: String) -> Result<()> {
         self.write(Durability::Synced, move |db| {
-            require_some(db, &Selection { flow: Some(flow.clone()), ..Selection::default() })?;
+            if runs_follow(db, &flow, &file)? == 0 {
+                require_some(db, &Selection { flow: Some(flow.clone()), ..Selection::default() })?;
+            }
             execute(db, "UPDATE flows SET file = ? WHERE name = ?", [file, flow]).map(drop)
         })
         .await
     }
+}
+
+/// Gives `file` to the flow's runs whose own is gone, so that they can be resumed after a move. Gives their number.
+fn runs_follow(db: &Connection, flow: &str, file: &str) -> Attempted<usize> {
+    let files: Vec<String> = rows(db, "SELECT DISTINCT file FROM runs WHERE flow = ?", [flow], |row| row.get(0))?;
+    let gone = files.iter().filter(|old| db.local().is_some() && !Path::new(old).exists());
+    gone.map(|old| execute(db, "UPDATE runs SET file = ? WHERE flow = ? AND file = ?", [file, flow, old])).sum()
 }
 
 fn require_some(db: &Connection, of: &Selection) -> Attempted<()> {
@@ -298,9 +307,12 @@ fn check_names(db: &Connection, flow: &FlowIdentity) -> Attempted<()> {
             _ if stored.is_empty() => check_flow_rename(db, flow)?,
             _ => check_step_rename(flow, &stored)?,
         }
-    } else if known.is_some() {
+    } else if known.as_ref().is_some_and(|(file, content)| *content != flow.content || !is_gone(db, file, flow)) {
         // A file with no memory of its own takes nobody's.
         return Ok(());
+    }
+    if known.as_ref().is_some_and(|(file, _)| *file != flow.file) {
+        runs_follow(db, &flow.name, &flow.file)?;
     }
     if known != Some((flow.file.clone(), flow.content)) {
         let sql = "INSERT INTO flows (name, file, content) VALUES (?, ?, ?) ON CONFLICT (name) DO UPDATE SET file = excluded.file, content = excluded.content";

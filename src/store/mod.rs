@@ -4,6 +4,7 @@ mod admission;
 mod attention;
 mod backlog;
 pub mod cache;
+mod closing;
 mod compression;
 mod connection;
 mod decisions;
@@ -23,6 +24,7 @@ mod postgres;
 mod posts;
 mod prune;
 mod records;
+mod restored;
 mod runs;
 mod scopes;
 mod scratch;
@@ -48,6 +50,7 @@ use crate::secrets::Seal;
 
 pub use admission::{Admission, Ticket};
 pub use backlog::{Backlog, Cursor, Unfinished};
+pub use closing::{keep_others_out, wait_until_closed};
 pub use decisions::{Decision, Which};
 pub use fate::Verdict;
 pub use items::{Handout, Holder, Offer, Offered, Reserved, SealedOrigin, Wanted};
@@ -61,6 +64,7 @@ pub use postgres::{Permit, Write};
 pub use posts::{OpenedPost, PostOwner, PostRequest};
 pub use prune::Retention;
 pub use records::{Effect, ItemId, Items, Key, OnceKey, Purpose, RunSeq, RunStatus, StepStatus};
+pub use restored::Deed;
 pub use runs::{Closed, Ending, NewRun, Reopened, Run, RunFilter};
 pub use sessions::SESSION_HOLD;
 pub use slots::{DueSlots, FURTHEST_AHEAD, MOST_QUEUED_SLOTS, PassedSlots};
@@ -82,12 +86,14 @@ type Condition = dyn Fn(&Connection) -> Attempted<()> + Send + Sync;
 
 struct Shared {
     dir: PathBuf,
-    writer: writer::Writer,
+    /// It is dropped before the writer, which must be the last to close.
     reader: Mutex<Option<Connection>>,
+    writer: writer::Writer,
     seal: Seal,
     is_shared: bool,
     /// The store that this is a scratch copy of.
     original: OnceLock<Store>,
+    is_restored: bool,
 }
 
 /// Why work on the database stopped.
@@ -106,22 +112,23 @@ impl Store {
     /// Opens the store, creating or migrating it if need be.
     pub fn open(config: &Config) -> Result<Self> {
         config.data_folder("locks")?;
-        let dir = config.data_dir();
+        Self::open_in(config.data_dir())
+    }
+
+    /// As [`Store::open`], for the one in `dir`, which has a folder `locks`.
+    pub fn open_in(dir: PathBuf) -> Result<Self> {
         let file = database(&dir);
-        let (connection, log) = connection::open_for_writing(&file).map_err(|error| error.explain(&file))?;
-        let writer = writer::Writer::start(Connection::Local(connection), Some(log), file)?;
+        let open = || {
+            let in_use = closing::InUse::claim(&dir)?;
+            let (connection, log) = connection::open_for_writing(&file)?;
+            let connection = Connection::Local(connection);
+            Attempted::Ok((restored::is_restored(&connection)?, connection, (log, in_use)))
+        };
+        let (is_restored, connection, files) = open().map_err(|error| error.explain(&file))?;
+        let writer = writer::Writer::start(connection, Some(files), file)?;
         let seal = Seal::new(dir.join("seal.key"));
-        Ok(Self(
-            Arc::new(Shared {
-                seal,
-                dir,
-                writer,
-                reader: Mutex::default(),
-                is_shared: false,
-                original: OnceLock::new(),
-            }),
-            None,
-        ))
+        let (reader, original) = Default::default();
+        Ok(Self(Arc::new(Shared { seal, dir, writer, reader, is_shared: false, is_restored, original }), None))
     }
 
     /// Whether it is a cluster's, and so is used from other machines too.
@@ -173,7 +180,7 @@ impl Store {
     }
 }
 
-fn database(dir: &Path) -> PathBuf {
+pub fn database(dir: &Path) -> PathBuf {
     dir.join("store.db")
 }
 
@@ -197,9 +204,10 @@ impl Error {
             Some(ReadOnly | PermissionDenied | CannotOpen) => {
                 ("is read-only or cannot be opened", "check the permissions of the file and its folder")
             }
-            Some(DatabaseCorrupt | NotADatabase) => {
-                ("is damaged", "restore it from a backup; a new store would not know what has been published")
-            }
+            Some(DatabaseCorrupt | NotADatabase) => (
+                "is damaged",
+                "run `openclaw restore` with a backup; a new store would not know what has been published",
+            ),
             Some(DatabaseBusy) => ("is held by another program", "close the program that has a transaction open on it"),
             _ => ("failed", "check it with `sqlite3 FILE 'PRAGMA integrity_check'`"),
         };

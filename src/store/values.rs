@@ -3,7 +3,7 @@
 use rusqlite::params;
 
 use super::{Attempted, Connection, Durability, Holder, ItemId, Key, MemoryName, Row, RunSeq, StepRecord, Store};
-use super::{execute, fate, insert, ledger, memories, row, rows, value};
+use super::{execute, fate, insert, ledger, memories, restored, row, rows, value};
 use crate::failure::Result;
 
 /// How long a change may keep failing before it is parked: seven days.
@@ -41,7 +41,9 @@ impl Store {
                 Some((_, last)) if !takes_new => return Ok(unchanged(last)),
                 // An old run is being resumed, and a later one has seen more than it knows.
                 Some((run, _)) if run > holder.run => return Ok(unchanged(value_now)),
-                Some((_, last)) if is_same(&last)? => return Ok(unchanged(last)),
+                Some((_, last)) if is_same(&last)? => {
+                    return restored::catch_up(db, memory, holder.run).map(|()| unchanged(last));
+                }
                 last => last.map(|(_, last)| last),
             };
             fate::keep(db, memory, "", holder.run, &value_now)?;
@@ -51,6 +53,7 @@ impl Store {
             let (key, origin) = (Key::of(&format!("{} {} {value_now}", holder.run, holder.step)), holder.save_origin(db)?);
             let label = format!("the change of {:.0}", crate::clock::instant(holder.now));
             let id = insert(db, sql, params![memory, key, holder.run, holder.step, holder.now, label, value_now, before, holder.flow, origin, holder.place])?;
+            restored::catch_up(db, memory, holder.run)?;
             Ok(Comparison { before, after: None, change: Some((id, Vec::new())) })
         })
         .await

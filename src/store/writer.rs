@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::log::{self, Log};
+use super::closing::InUse;
+use super::log::Log;
 use super::{Attempted, Connection, Error, execute};
 use crate::failure::{Failure, Fault, Result};
 
@@ -50,13 +51,14 @@ pub fn stopped() -> Failure {
 }
 
 impl Writer {
-    /// Without a `log` to sync, each commit must be durable by itself.
-    pub fn start(db: Connection, log: Option<Log>, file: PathBuf) -> Result<Self> {
+    /// Without the `files` of a local store, there is no log to sync, and each commit must be durable by itself.
+    pub fn start(db: Connection, files: Option<(Log, InUse)>, file: PathBuf) -> Result<Self> {
         let queue = Arc::<(Mutex<Queue>, Condvar)>::default();
         let shared = queue.clone();
-        let thread = std::thread::Builder::new()
-            .name("store".into())
-            .spawn(move || serve(&db, log, &file, &shared.0, &shared.1));
+        let thread = std::thread::Builder::new().name("store".into()).spawn(move || match files {
+            Some((log, in_use)) => in_use.close_after(db, |db| serve(db, Some(log), &file, &shared.0, &shared.1)),
+            None => serve(&db, None, &file, &shared.0, &shared.1),
+        });
         Ok(Self { queue, thread: Some(thread.map_err(|_| Failure::lasting(crate::platform::exhaustion::NO_THREAD))?) })
     }
 
@@ -154,7 +156,6 @@ fn serve(db: &Connection, log: Option<Log>, file: &Path, queue: &Mutex<Queue>, w
             break;
         }
     }
-    let _ = db.local().map(log::leave_short);
 }
 
 fn commit(db: &Connection, file: &Path, jobs: Vec<Job>, log_to_sync: Option<&Log>) {

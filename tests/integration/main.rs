@@ -3,6 +3,7 @@
 mod agent;
 mod approvals;
 mod authoring;
+mod backup;
 mod browser;
 mod chat;
 #[cfg(feature = "temporal")]

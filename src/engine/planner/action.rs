@@ -58,6 +58,11 @@ impl Task {
         !self.frame.concern.subjects.is_empty()
     }
 
+    /// Whether it is, say, a sign-in that the effects for items need, and which therefore runs in every run.
+    pub fn prepares_for_items(&self) -> bool {
+        self.frame.pass.has_items && self.node.traits.feeds_effect
+    }
+
     pub fn has_verify(&self) -> bool {
         self.frame.verifier.is_some()
     }

@@ -117,6 +117,9 @@ impl Destinations {
         let Some(host) = report.host.clone() else { return };
         let failure = report.failure().filter(|failure| failure.is_reportable()).cloned();
         let trouble = failure.as_ref().and_then(|failure| failure.trouble);
+        if trouble == Some(Trouble::Restored) {
+            return;
+        }
         let is_doubt =
             report.tally.has_skipped_doubt || failure.as_ref().is_some_and(|failure| failure.fault == Fault::Doubt);
         if turn.is_effect && !host.is_empty() && trouble != Some(Trouble::LeftAlone) {
@@ -142,7 +145,7 @@ impl Destinations {
             // A 5xx that one item gets twice may be that item's doing.
             Some(Trouble::Broken) => turn.is_effect && !turn.was_refused,
             Some(Trouble::Unsettled) => failure.fault == Fault::Passing,
-            Some(Trouble::SignedOut) | None => false,
+            Some(Trouble::SignedOut | Trouble::Restored) | None => false,
         };
         if is_down {
             state.found_down_by = Some((turn.subject, turn.address.part.clone()));

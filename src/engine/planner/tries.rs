@@ -52,6 +52,11 @@ async fn until_settled(port: &Port, frame: &Frame, node: &Arc<Node>, visit: Opti
             report = Box::pin(verify::settle(port, frame, node, report)).await;
         }
         if let End::Stopped(failure) = &mut report.end {
+            // `verify` has found that a restore forgot nothing here, so the first try is still to come.
+            if failure.is_ordinary() && failure.trouble.take_if(|trouble| *trouble == Trouble::Restored).is_some() {
+                step::conclude(port, frame, &mut report);
+                continue;
+            }
             may_have_arrived |= failure.may_have_arrived && node.action().is_some();
             failure.may_have_arrived = may_have_arrived;
         }

@@ -126,7 +126,9 @@ pub async fn settle(port: &Port, frame: &Frame, node: &Node, mut report: Report)
     let effect = tries::effect(frame, node);
     let mut record = report.record.take().unwrap_or_else(|| Box::new(frame.record(node, effect, sent_at)));
     record.sent_at = Some(sent_at);
-    let is_repeatable = frame.idempotent || effect == Effect::Idempotent;
+    // A post is safe to repeat only by its journal, which a restore has lost.
+    let is_forgotten = failure.trouble == Some(Trouble::Restored);
+    let is_repeatable = (frame.idempotent || effect == Effect::Idempotent) && !is_forgotten;
     let is_stop = |failure: &Failure| matches!(failure.fault, Fault::Interrupted | Fault::Store);
     let finding = match verifier_of(frame) {
         _ if is_stop(&failure) => Finding::Unknown(Some(failure.clone())),
@@ -150,7 +152,7 @@ pub async fn settle(port: &Port, frame: &Frame, node: &Node, mut report: Report)
         record.sent_at = None;
     } else {
         (failure.fault, failure.step, failure.finding) = (Fault::Doubt, Some(frame.shown_path()), why);
-        if frame.skips_doubt && stop.is_none() && effect != Effect::None {
+        if frame.skips_doubt && !is_forgotten && stop.is_none() && effect != Effect::None {
             port.log(
                 &frame.shown_path(),
                 format!("{}\nit counts as done, as `if_in_doubt: skip` says", failure.told()),

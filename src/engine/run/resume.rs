@@ -9,12 +9,18 @@ use crate::engine::planner::{Earlier, Past};
 use crate::engine::{Controls, outputs};
 use crate::failure::{Failure, Result};
 use crate::flow::{self, Mistakes, Plan, bind_inputs};
+use crate::platform::shell_quote;
 use crate::secrets::Secrets;
 use crate::store::{Reopened, Run};
 
 impl Engine {
     /// Reopens a run that has stopped, on its flow's file as that is now.
     pub async fn resume(&self, run: &Run, controls: Controls) -> Result<Started, Mistakes> {
+        if !run.file.exists() {
+            let command = format!("openclaw state move {} --file NEW_PATH", shell_quote(&run.flow));
+            let message = format!("the file of run {} is gone: {}", run.id, run.file.display());
+            return Err(Failure::usage(message).help(format!("if it has moved, say where to:\n{command}")).into());
+        }
         self.reopen(run, flow::compile(&run.file)?, controls).await
     }
 

@@ -133,7 +133,14 @@ impl Step for Publish {
         let keeper = RunKeeper { cx, journals, id: open.id };
         let delivered = async {
             let damaged = |error| Failure::new(Fault::Store, format!("the record of a post is damaged: {error}"));
-            let journal = open.journal.map(serde_json::from_value).transpose().map_err(damaged)?;
+            let journal: Option<Journal> = open.journal.map(serde_json::from_value).transpose().map_err(damaged)?;
+            if !open.is_update
+                && journal.as_ref().is_none_or(Journal::is_unsent)
+                && !journals.may_post(open.id, self.key.is_some()).await?
+            {
+                cx.warn("the post was made after the backup that was restored, so it cannot be edited".into());
+                return Ok((Outcome::Left, None));
+            }
             let (destination, site, is_short) = match &self.own {
                 Some(flow) => (flow.connect(cx), String::new(), false),
                 None => {

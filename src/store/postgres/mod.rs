@@ -29,17 +29,8 @@ impl Store {
         let (writing, reading) = (connect()?, connect()?);
         set_up(&writing, &seal).map_err(|error| error.explain(&dir))?;
         let writer = writer::Writer::start(writing, None, name)?;
-        Ok(Self(
-            Arc::new(Shared {
-                dir,
-                writer,
-                reader: Mutex::new(Some(reading)),
-                seal,
-                is_shared: true,
-                original: Default::default(),
-            }),
-            None,
-        ))
+        let (reader, original) = (Mutex::new(Some(reading)), Default::default());
+        Ok(Self(Arc::new(Shared { dir, writer, reader, seal, is_shared: true, is_restored: false, original }), None))
     }
 }
 

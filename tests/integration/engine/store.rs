@@ -96,7 +96,7 @@ fn pruning_shrinks_the_files_under_a_live_process() {
     });
     let size = || {
         ["store.db", "store.db-wal"]
-            .map(|file| project.path("state/flow").join(file).metadata().unwrap().len())
+            .map(|file| project.path("state/flow").join(file).metadata().map_or(0, |file| file.len()))
             .iter()
             .sum::<u64>()
     };
@@ -175,7 +175,7 @@ fn a_long_output_is_stored_small_and_shown_whole_but_for_its_secret() {
     project.run().exits(0);
     let shown = project.on_last_run("show", &["long", "--json"]).json();
     assert!(shown["output"] == format!("{}[hidden]", "word ".repeat(400_000)));
-    assert!(project.path("state/flow/store.db-wal").metadata().unwrap().len() < 1_000_000);
+    assert!(project.path("state/flow/store.db").metadata().unwrap().len() < 1_000_000);
     let stored = String::from_utf8_lossy(&project.stored_bytes()).into_owned();
     assert!(stored.contains("word word ⟦sealed:") && !stored.contains("a-token"));
 }

@@ -1,0 +1,51 @@
+//! After a restore, an effect that may have gone out since the backup stops at its commit point, as though it had been
+//! sent then and its reply lost. From there it is a doubt like any other.
+
+use futures_util::future::try_join_all;
+
+use super::attempt::Attempt;
+use crate::failure::{Failure, Fault, Result, Trouble};
+use crate::store::{Deed, Effect, StepRecord};
+
+impl Attempt {
+    /// Fails, and leaves `attempts` in doubt, if what these intents are for may have been forgotten.
+    pub(super) async fn unless_forgotten(&self, attempts: &[&Self], intents: &[StepRecord]) -> Result<()> {
+        let (execution, run) = (&self.execution, self.execution.run.seq);
+        let lasting = || intents.iter().filter(|intent| intent.effect == Effect::Irreversible);
+        let mut deeds: Vec<Deed> = lasting().flat_map(Deed::all_of).collect();
+        if deeds.is_empty() && !attempts.iter().any(|attempt| attempt.task.prepares_for_items()) {
+            deeds.extend(lasting().map(|intent| Deed::OfRun(intent.key.clone())));
+        }
+        let Some(backup_at) = execution.store.forgotten_since(run, deeds.clone()).await? else { return Ok(()) };
+
+        let doubt = Failure::new(
+            Fault::Doubt,
+            "the store was restored from a backup, and does not know what was sent after that",
+        )
+        .caused_by(Trouble::Restored);
+        let as_then =
+            |intent: &StepRecord| StepRecord { error: Some(doubt.clone()), ..intent.clone().intent(backup_at) };
+        let written: Vec<_> = intents.iter().map(|intent| execution.record_intent(as_then(intent))).collect();
+        try_join_all(written).await?;
+        execution.store.note_questioned(run, deeds).await?;
+        attempts.iter().for_each(|attempt| attempt.leave_in_doubt(backup_at, doubt.clone()));
+        Err(doubt)
+    }
+
+    /// As [`Attempt::unless_forgotten`], for a post that its journal does not have. The name by which it could be
+    /// looked up was lost with the store. False if a person has said that it was made.
+    pub(super) async fn may_make_post(&self, post: i64, has_key: bool) -> Result<bool> {
+        let store = &self.execution.store;
+        let (key, was_made) = if has_key { store.key_of_post(post).await? } else { None }.unzip();
+        if was_made == Some(true) || !store.is_restored() {
+            return Ok(was_made != Some(true));
+        }
+        let record = self.record();
+        let intent = StepRecord { effect: Effect::Irreversible, once: record.once.clone().or(key), ..record };
+        let checked = self.unless_forgotten(&[self], std::slice::from_ref(&intent)).await;
+        if checked.is_err() {
+            self.change_record(|record| (record.effect, record.once) = (intent.effect, intent.once));
+        }
+        checked.map(|()| true)
+    }
+}

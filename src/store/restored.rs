@@ -1,0 +1,170 @@
+//! Which effects a restored store may have forgotten.
+//!
+//! Those are the effects of all that the backup had left unfinished, and of all that a memory finds until it has
+//! caught up. `dedupe` and `diff` catch up by reading their source once. Keys and cursors have no list to read, so
+//! they catch up when one of their effects turns out not to have been sent.
+
+use rusqlite::params;
+
+use super::{Attempted, Connection, Durability, ItemId, Key, OnceKey, OncePart, Row, RunSeq, StepRecord, Store};
+use super::{execute, row, value};
+use crate::failure::Result;
+
+/// A memory that the backup lacks may be of a flow or a scope that was begun after it. A month on, it is simply new.
+const UNKNOWN_MEMORY_WAIT_MS: i64 = 31 * 86_400_000;
+
+/// Something that a run is about to do.
+#[derive(Clone)]
+pub enum Deed {
+    /// The step and part that are named, for this item.
+    ForItem(ItemId, String),
+    UnderKey(OnceKey, String),
+    /// The step with this key, which only the run's own records would know of.
+    OfRun(String),
+}
+
+impl Deed {
+    /// What the effect with this intent does under a key, and for each of its items.
+    pub fn all_of(intent: &StepRecord) -> impl Iterator<Item = Self> {
+        let for_items = intent
+            .ledger
+            .iter()
+            .flat_map(|row| row.items.iter().map(|item| Self::ForItem(*item, format!("{} {}", row.step, row.part))));
+        for_items.chain(intent.once.iter().map(|once| Self::UnderKey(once.key, once.part.clone())))
+    }
+
+    fn name(&self, run: RunSeq) -> Key {
+        Key::of(&match self {
+            Self::ForItem(item, place) => format!("item {item} {place}"),
+            Self::UnderKey(once, part) => format!("key {} {part}", serde_json::json!(once)),
+            Self::OfRun(step) => format!("run {run} {step}"),
+        })
+    }
+
+    /// Its memory, if that has no source to catch up with.
+    fn memory_without_source(&self, db: &Connection) -> Attempted<Option<i64>> {
+        let cursor =
+            "SELECT memory FROM items JOIN memories ON memories.id = memory WHERE items.id = ? AND kind = 'remember'";
+        match self {
+            Self::ForItem(item, _) => value(db, cursor, [item]),
+            Self::UnderKey(once, _) => Ok(Some(once.memory)),
+            Self::OfRun(_) => Ok(None),
+        }
+    }
+
+    fn is_suspect(&self, db: &Connection, run: RunSeq) -> Attempted<bool> {
+        let holds = |sql: &str, id: i64| Attempted::Ok(value::<bool>(db, sql, [id])?.is_some());
+        match self {
+            Self::ForItem(item, _) if holds("SELECT 1 FROM suspect_items WHERE item = ?", *item)? => Ok(true),
+            Self::OfRun(_) => holds(
+                "SELECT 1 FROM runs, restored WHERE seq = ? AND (started_at <= backup_at OR scheduled_at <= restored_at)",
+                run,
+            ),
+            _ => self.memory_without_source(db)?.map_or(Ok(false), |memory| is_behind(db, memory, run)),
+        }
+    }
+
+    fn needs_question(&self, db: &Connection, run: RunSeq) -> Attempted<bool> {
+        // The key of a post holds no later run back, as a `once` key in doubt does.
+        let unanswered = "SELECT 1 FROM once WHERE memory = ? AND key = ? AND part = ? AND NOT done";
+        match (value::<bool>(db, "SELECT 1 FROM questioned WHERE effect = ?", [self.name(run)])?, self) {
+            (None, _) => self.is_suspect(db, run),
+            (Some(_), Self::UnderKey(once, part)) => {
+                Ok(value::<bool>(db, unanswered, params![once.memory, once.key, part])?.is_some())
+            }
+            (Some(_), _) => Ok(false),
+        }
+    }
+}
+
+impl Store {
+    /// Whether it came from a backup, so that effects must pass [`Store::forgotten_since`].
+    pub fn is_restored(&self) -> bool {
+        self.0.is_restored
+    }
+
+    /// Notes that anything may have happened between `backup_at` and `now`.
+    pub async fn mark_restored(&self, backup_at: i64, now: i64) -> Result<()> {
+        self.write(Durability::Synced, move |db| {
+            clear(db)?;
+            execute(db, "INSERT INTO restored VALUES (?, ?)", [backup_at, now])?;
+            execute(db, "UPDATE memories SET caught_up_by = 0", [])?;
+            execute(db, "INSERT INTO suspect_items SELECT id FROM items WHERE state <> 'seen'", []).map(drop)
+        })
+        .await
+    }
+
+    /// Puts nothing more in doubt because of a restore. False if there was none.
+    pub async fn finish_restore(&self) -> Result<bool> {
+        self.write(Durability::Synced, |db| {
+            let was_restored = is_restored(db)?;
+            clear(db).map(|()| was_restored)
+        })
+        .await
+    }
+
+    /// The time of the backup, if one of these deeds may have been done since. Otherwise they go ahead.
+    pub async fn forgotten_since(&self, run: RunSeq, deeds: Vec<Deed>) -> Result<Option<i64>> {
+        self.write(Durability::Committed, move |db| {
+            for deed in &deeds {
+                if deed.needs_question(db, run)? {
+                    return value(db, "SELECT backup_at FROM restored", []);
+                }
+            }
+            for deed in &deeds {
+                deed.memory_without_source(db)?.map_or(Ok(()), |memory| catch_up(db, memory, run))?;
+            }
+            Ok(None)
+        })
+        .await
+    }
+
+    /// For deeds whose doubt is on the disk. The next time, they have been found not done.
+    pub async fn note_questioned(&self, run: RunSeq, deeds: Vec<Deed>) -> Result<()> {
+        let sql = "INSERT INTO questioned VALUES (?) ON CONFLICT (effect) DO NOTHING";
+        self.write(Durability::Committed, move |db| {
+            deeds.iter().try_for_each(|deed| execute(db, sql, [deed.name(run)]).map(drop))
+        })
+        .await
+    }
+
+    /// For a post that has a `key`: where a doubt about it is kept, and whether that has been settled as done.
+    pub async fn key_of_post(&self, post: i64) -> Result<Option<(OncePart, bool)>> {
+        let sql = "SELECT memory, key, label, EXISTS (SELECT 1 FROM once WHERE once.memory = posts.memory \
+                   AND once.key = posts.key AND part = ?2 AND done) FROM posts WHERE id = ?1";
+        let part = format!("post {post}");
+        self.write(Durability::Committed, move |db| {
+            row(db, sql, params![post, part], |row: &Row<'_>| {
+                let (key, label) = (OnceKey { memory: row.get(0)?, key: row.get(1)? }, row.get::<_, String>(2)?);
+                Ok((OncePart { key, label: label.into(), part: part.clone() }, row.get(3)?))
+            })
+        })
+        .await
+    }
+}
+
+pub(super) fn is_restored(db: &Connection) -> Attempted<bool> {
+    Ok(value::<bool>(db, "SELECT 1 FROM restored", [])?.is_some())
+}
+
+/// Whether what `run` finds new to this memory may have been dealt with after the backup.
+pub(super) fn is_behind(db: &Connection, memory: i64, run: RunSeq) -> Attempted<bool> {
+    let sql = "SELECT 1 FROM restored, memories, runs WHERE memories.id = ?1 AND seq = ?2 \
+               AND (caught_up_by IN (0, ?2) OR (caught_up_by IS NULL AND started_at < restored_at + ?3))";
+    Ok(value::<bool>(db, sql, [memory, run, UNKNOWN_MEMORY_WAIT_MS])?.is_some())
+}
+
+/// The memory's open items are the last that may have been dealt with. Those that later runs find are new.
+pub(super) fn catch_up(db: &Connection, memory: i64, run: RunSeq) -> Attempted<()> {
+    if is_behind(db, memory, run)? {
+        let sql = "INSERT INTO suspect_items SELECT id FROM items WHERE memory = ? AND state <> 'seen' ON CONFLICT (item) DO NOTHING";
+        execute(db, sql, [memory])?;
+        execute(db, "UPDATE memories SET caught_up_by = ? WHERE id = ?", [run, memory])?;
+    }
+    Ok(())
+}
+
+fn clear(db: &Connection) -> Attempted<()> {
+    let tables = ["restored", "suspect_items", "questioned"];
+    tables.iter().try_for_each(|table| execute(db, &format!("DELETE FROM {table}"), []).map(drop))
+}
