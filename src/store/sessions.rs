@@ -16,9 +16,10 @@ pub const SESSION_HOLD: Duration = Duration::from_secs(12);
 const UNUSED_FOR_MS: i64 = 400 * 86_400_000;
 
 impl Store {
-    /// The store that keeps sessions for this one. A copy that is thrown away must not take a new refresh token with it.
-    pub fn home_of_sessions(&self) -> &Self {
-        self.0.original.get().unwrap_or(self)
+    /// The store that keeps sessions for this one. A new refresh token must be saved even by a dry run, whose copy
+    /// is thrown away, and by a worker whose step has been taken from it.
+    pub fn home_of_sessions(&self) -> Self {
+        Self(self.0.original.get().unwrap_or(self).0.clone(), None)
     }
 
     /// What is saved of a session. One that the seal's key does not open is as good as new.

@@ -47,7 +47,7 @@ impl Kept {
         cx: &Context,
     ) -> Result<Self> {
         let SessionSettings { login, oauth2: mut oauth, origins, .. } = settings;
-        let store = store.home_of_sessions().clone();
+        let store = store.home_of_sessions();
         let whole = json!([plan.name, cx.agent, plan.written, values_used(plan, scope)]);
         if let Some(oauth) = &mut oauth {
             oauth.refresh_token.take_if(|token| token.is_empty());
