@@ -196,15 +196,17 @@ impl Failure {
         format!("{}{}{finding}", lead, self.message)
     }
 
-    /// For `#[serde(serialize_with)]`: the place, the step and the message as one text.
+    /// The place, the step, the message and the help as one text.
+    pub fn as_text(&self) -> String {
+        let place = self.place.as_ref().map(|place| format!("{}:{}: ", place.file, place.line));
+        let step = self.step.as_ref().map(|step| format!("step `{step}`: "));
+        let help = self.help.as_ref().map(|help| format!("\nhelp: {help}"));
+        [place, step, Some(self.told()), help].into_iter().flatten().collect()
+    }
+
+    /// For `#[serde(serialize_with)]`.
     pub fn serialize_as_text<S: serde::Serializer>(failure: &Option<Self>, serializer: S) -> Result<S::Ok, S::Error> {
-        let text = |failure: &Self| {
-            let place = failure.place.as_ref().map(|place| format!("{}:{}: ", place.file, place.line));
-            let step = failure.step.as_ref().map(|step| format!("step `{step}`: "));
-            let help = failure.help.as_ref().map(|help| format!("\nhelp: {help}"));
-            [place, step, Some(failure.told()), help].into_iter().flatten().collect::<String>()
-        };
-        failure.as_ref().map(text).serialize(serializer)
+        failure.as_ref().map(Self::as_text).serialize(serializer)
     }
 
     /// The message as rustc would show it: with file, line and caret where those are known.

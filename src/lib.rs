@@ -2,6 +2,7 @@
 //!
 //! `docs/architecture.md` maps the modules, and `examples/embed.rs` runs a flow from Rust.
 
+pub mod alerts;
 pub mod authoring;
 mod backup;
 pub mod browser;

@@ -29,6 +29,7 @@ pub fn schema() -> Json {
             "agent": text("The agent whose policy applies."),
             "timeout": text("A limit for the whole run, such as `10m`."),
             "sessions": {"type": "object", "additionalProperties": as_written(schema_of::<SessionSettings>()), "description": "Ways to be signed in, by name."},
+            "expect_every": text("Send an alert after this long with no new item, or without items no success, such as `3d`."),
             "steps": steps,
             "on_failure": steps,
             "outputs": {"type": "object", "description": "The values that the run gives."},

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use tokio::sync::broadcast::{Receiver, error::RecvError};
 
+use crate::alerts::{TELEGRAM_UPDATES, take_telegram_press};
 use crate::engine::StopLevel;
 use crate::failure::{Failure, Fault, Result};
 use crate::notify::telegram::Bot;
@@ -108,10 +109,14 @@ impl Chat {
     }
 
     async fn poll(&self, offset: &mut i64) -> Result<()> {
-        let wanted = json!({"offset": offset, "timeout": LONG_POLL.as_secs(), "allowed_updates": ["message"]});
+        let wanted = json!({"offset": offset, "timeout": LONG_POLL.as_secs(), "allowed_updates": TELEGRAM_UPDATES});
         for update in self.call("getUpdates", &wanted).await?.as_array().into_iter().flatten() {
             let Some(number) = update["update_id"].as_i64() else { continue };
             self.take(number, &update["message"]).await?;
+            let press = &update["callback_query"];
+            if let Some(reply) = take_telegram_press(&self.service.store, &senders(&self.service)?, press).await? {
+                let _ = self.call("answerCallbackQuery", &reply).await;
+            }
             *offset = number + 1;
         }
         Ok(())

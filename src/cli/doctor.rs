@@ -33,6 +33,7 @@ pub async fn main(args: &Args, config: Arc<Config>) -> Exit {
     if let Ok(engine) = &engine {
         checks.push(Check::new("runs", runs(engine).await, Verdict::Warning));
     }
+    checks.push(Check::new("alerts", super::alerts::examine(&config, engine.as_ref().ok()), Verdict::Failed));
     checks.extend(destinations(&config).await);
     // Only flows with a `browser` step need one.
     let browser = match Profile::load(&config, None) {

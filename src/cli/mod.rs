@@ -1,5 +1,6 @@
 //! The command line. It parses arguments and presents results; the library does the work.
 
+mod alerts;
 mod approvals;
 mod backup;
 mod browser;
@@ -61,6 +62,9 @@ enum Command {
     },
     /// Run a folder of flows on their schedules and webhooks, with a page that shows what happened
     Serve(serve::Args),
+    /// Try alerts, and see the troubles that are open
+    #[command(subcommand)]
+    Alerts(alerts::Command),
     /// See and change what flows remember
     State {
         #[command(subcommand)]
@@ -160,6 +164,7 @@ async fn dispatch(command: Command, config: Arc<Config>) -> Result<Exit> {
         Command::Login(args) => login::main(args, config).await,
         Command::Backup(backup) => backup.run(&config),
         Command::Restore(restore) => restore.run(&config).await,
+        Command::Alerts(command) => alerts::main(command, config).await,
         Command::Search(search) => search.run(config).await,
         Command::Fetch(fetch) => fetch.run(config).await,
         Command::PdfText => unreachable!("it needs no settings, so `start` has run it"),

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::{Exit, foreground, output};
+use crate::alerts::{BotReader, Lookout};
 use crate::chat::Chat;
 use crate::config::Config;
 use crate::engine::{Engine, StopLevel};
@@ -53,6 +54,7 @@ pub async fn main(args: Args, config: Arc<Config>) -> Result<Exit> {
     }
     let log = if args.json_logs { log_as_json } else { log_as_text };
     if args.temporal.temporal.is_some() {
+        super::alerts::warn_of_cluster(&config, &args.dir);
         #[cfg(feature = "temporal")]
         return schedules::keep(args, config, log).await;
         #[cfg(not(feature = "temporal"))]
@@ -67,8 +69,15 @@ pub async fn main(args: Args, config: Arc<Config>) -> Result<Exit> {
 
     let chat = if args.no_chat { Ok(None) } else { Chat::open(service.clone()) };
     let chat = service.watch("Chat commands are off", chat).flatten().map(|chat| tokio::spawn(chat.serve()));
+    let bot_reader = match chat {
+        Some(_) => BotReader::Chat,
+        None if args.no_chat => BotReader::Stranger,
+        None => BotReader::Alerts,
+    };
+    let lookout = Lookout::open(service.clone(), bot_reader).await;
     let mut scheduler = Scheduler::new(service.clone());
     scheduler.tick().await;
+    let lookout = tokio::spawn(lookout.run());
     let flows = super::summary::count(service.catalog().flows.len(), "flow", "flows");
     if args.json_logs {
         output::say(json!({"event": "serving", "message": format!("serving {flows}"), "link": server.link()}));
@@ -80,7 +89,7 @@ pub async fn main(args: Args, config: Arc<Config>) -> Result<Exit> {
 
     let waits = if service.stop.level() == StopLevel::Drain { ", once the effects under way have ended" } else { "" };
     service.log(Event::new(Level::Info, "stopping", format!("stopping{waits}")));
-    let _ = web.await;
+    let _ = tokio::join!(web, lookout);
     service.idle().await;
     futures_util::future::join_all(chat).await;
     service.store.reap(service.now().as_millisecond()).await?;

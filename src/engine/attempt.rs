@@ -438,6 +438,10 @@ impl Host for AttemptHost {
         self.0.execution.log(&self.0.task.frame.path, verbosity, line);
     }
 
+    fn notice(&self, text: &str) {
+        self.0.execution.notice(&self.0.task.frame.path, text);
+    }
+
     fn memory(&self) -> Result<&dyn Memory> {
         Ok(&*self.0)
     }

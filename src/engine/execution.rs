@@ -69,6 +69,12 @@ impl Execution {
         self.store.log(self.run.seq, self.clock.millis(), path.to_owned(), verbosity as u8, line.into_owned());
     }
 
+    /// Logs `text`, and has it sent as an alert.
+    pub fn notice(&self, path: &str, text: &str) {
+        self.log(path, Verbosity::Always, text);
+        self.store.notice(self.run.seq, self.secrets.mask(text).into_owned(), self.clock.millis());
+    }
+
     /// `value` as text that is safe to store.
     pub fn seal(&self, value: &impl serde::Serialize) -> Result<String> {
         self.store.seal().close(value, &self.secrets)

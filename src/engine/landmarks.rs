@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 use serde_json::Value as Json;
 
 use super::attempt::Attempt;
+use crate::steps::is_template;
 use crate::steps::mending::{Mending, Proposal};
-use crate::steps::{Verbosity, is_template};
 use crate::store::{Key, Landmark};
 
 const LARGEST_DESCRIPTION: usize = 16 << 10;
@@ -128,7 +128,7 @@ impl Mending for Attempt {
         let line = proposal.went_on.then(|| format!("mended: {}", proposal.reason));
         self.with_atlas(|atlas, step| self.keep_proposal(atlas, step, name, proposal));
         if let Some(line) = line {
-            self.execution.log(&self.task.frame.path, Verbosity::Always, &line);
+            self.execution.notice(&self.task.frame.path, &line);
         }
     }
 

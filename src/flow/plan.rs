@@ -25,6 +25,8 @@ pub struct Plan {
     pub agent: Option<String>,
     pub timeout: Option<Duration>,
     pub sessions: Vec<Arc<SessionPlan>>,
+    /// With no new item, or without items no success, for longer than this, an alert is sent.
+    pub expect_every: Option<Duration>,
     pub steps: Arc<Block>,
     pub on_failure: Option<Arc<Block>>,
     pub outputs: Option<Expr>,

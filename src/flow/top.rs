@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -14,7 +15,7 @@ use crate::failure::Failure;
 use crate::steps::{Shape, is_template};
 use crate::{text_file, yaml};
 
-pub const FLOW_KEYS: [&str; 11] = [
+pub const FLOW_KEYS: [&str; 12] = [
     "name",
     "description",
     "inputs",
@@ -23,6 +24,7 @@ pub const FLOW_KEYS: [&str; 11] = [
     "agent",
     "timeout",
     "sessions",
+    "expect_every",
     "steps",
     "on_failure",
     "outputs",
@@ -129,6 +131,7 @@ impl Compiler<'_> {
             agent: self.text(root.get("agent")),
             timeout: self.timeout(root.get("timeout"), None),
             sessions,
+            expect_every: self.expect_every(root.get("expect_every")),
             steps: Arc::new(steps),
             on_failure,
             outputs,
@@ -164,6 +167,14 @@ impl Compiler<'_> {
             self.mistake(&node.span, "a flow's name is plain text on one line, with no `/`", None);
         }
         name.unwrap_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().into_owned())
+    }
+
+    fn expect_every(&mut self, node: Option<&yaml::Node>) -> Option<Duration> {
+        let span = self.duration(node)?;
+        if span.is_zero() {
+            self.mistake(&node?.span, "`expect_every` must be more than zero, as in `3d`", None);
+        }
+        Some(span)
     }
 
     fn allow_hosts(&mut self, node: &yaml::Node) -> Vec<String> {

@@ -20,6 +20,8 @@ const TOO_MANY_REQUESTS: u32 = 42901;
 const SURELY_KEPT_FOR: Duration = Duration::from_hours(11);
 /// The field of a part that holds the id by which it is found again.
 pub const SEQUENCE: &str = "sequence_id";
+/// The field of a part that holds its buttons.
+pub const BUTTONS: &str = "actions";
 
 /// All but the text goes in the query, where any character is safe, and not in headers.
 pub fn request(envelope: &Envelope, sources: Sources) -> Result<Request> {
@@ -56,6 +58,9 @@ pub async fn send(part: &Part, envelope: &Envelope, delivery: &Delivery<'_>) -> 
     let mut request = request(envelope, delivery.sources)?.bytes("text/plain; charset=utf-8", part.text.clone());
     if let Some(sequence) = part.fields[SEQUENCE].as_str() {
         request = request.header("x-sequence-id", sequence)?;
+    }
+    if let Some(buttons) = part.fields.get(BUTTONS) {
+        request = request.query(BUTTONS, &buttons.to_string());
     }
     let reply = delivery.post("ntfy", request).await?;
     let answer = accepted("ntfy", &reply, "error").map_err(|mut failure| {

@@ -11,6 +11,8 @@ use crate::formats::markup::escape;
 use crate::web::{Client, Reply, Request, without_nulls};
 
 const LIMIT: usize = 4096;
+/// The field of a part that holds its buttons.
+pub const BUTTONS: &str = "reply_markup";
 /// Links show it as topic 1, but Telegram refuses a message that names it.
 const GENERAL_TOPIC: i64 = 1;
 
@@ -60,7 +62,7 @@ fn result(reply: &Reply) -> Result<Json> {
     Ok(answer["result"].take())
 }
 
-pub(super) fn chat(envelope: &Envelope, sources: Sources) -> Result<String> {
+pub fn chat(envelope: &Envelope, sources: Sources) -> Result<String> {
     let chat = sources.find(envelope.recipient()?, &["TELEGRAM_CHAT_ID"])?;
     chat.ok_or_else(|| missing("the Telegram chat", "TELEGRAM_CHAT_ID", "to"))
 }
@@ -72,6 +74,7 @@ pub(super) async fn send(part: &Part, envelope: &Envelope, delivery: &Delivery<'
         "chat_id": chat(envelope, delivery.sources)?,
         "text": part.text,
         "parse_mode": "HTML",
+        "reply_markup": part.fields[BUTTONS],
         "message_thread_id": topic.filter(|topic| *topic != GENERAL_TOPIC),
         "disable_notification": envelope.silent.then_some(true),
         "link_preview_options": envelope.preview.map(|preview| json!({ "is_disabled": !preview })),

@@ -102,6 +102,23 @@ pub fn create_private_file(path: &Path) -> io::Result<()> {
     File::options().append(true).create(true).mode(0o600).open(path).map(drop)
 }
 
+/// How many bytes a user can still write on the disk that `path` is on, and how many that holds in all.
+#[allow(clippy::unnecessary_cast, reason = "the fields are narrower on other systems")]
+pub fn disk_space(path: &Path) -> io::Result<(u64, u64)> {
+    let folder = File::open(path)?;
+    // SAFETY: the struct is plain numbers, the call only writes to it, and the descriptor is open.
+    let (result, disk) = unsafe {
+        let mut disk: libc::statvfs = std::mem::zeroed();
+        (libc::fstatvfs(std::os::fd::AsRawFd::as_raw_fd(&folder), &mut disk), disk)
+    };
+    let bytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize as u64);
+    if result == 0 {
+        Ok((bytes(disk.f_bavail as u64), bytes(disk.f_blocks as u64)))
+    } else {
+        Err(io::Error::last_os_error())
+    }
+}
+
 /// Gives freed memory back to the system. glibc otherwise keeps it for the thread that had it.
 pub fn release_free_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]

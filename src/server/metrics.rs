@@ -36,6 +36,7 @@ pub async fn metrics(app: State, headers: HeaderMap, uri: Uri) -> Answer {
 fn exposition(service: &Service) -> Result<String> {
     let (catalog, store, now) = (service.catalog(), &service.store, service.now());
     let (mut next, mut succeeded) = (Vec::new(), Vec::new());
+    let (mut waiting, mut parked, mut delivered) = (Vec::new(), Vec::new(), Vec::new());
     let mut totals = service.totals();
     for (name, plan) in &catalog.flows {
         // Prometheus sees no increase in a series that starts at 1, so it would miss a first failure.
@@ -45,6 +46,11 @@ fn exposition(service: &Service) -> Result<String> {
         let slot = plan.triggers.schedule.as_ref().and_then(|schedule| schedule.after(now).next());
         next.extend(slot.map(|slot| (labels(name, None), slot.as_second())));
         succeeded.extend(store.last_success_at(name)?.map(|time| (labels(name, None), time.as_second())));
+        let left = store.items_left(name, None)?;
+        let given_up = left.get("parked").copied().unwrap_or_default();
+        waiting.push((labels(name, None), i64::from(left.values().sum::<u32>() - given_up)));
+        parked.push((labels(name, None), i64::from(given_up)));
+        delivered.push((labels(name, None), store.delivered_items(name)?));
     }
     let ended = totals.into_iter().map(|((flow, status), count)| (labels(&flow, Some(status)), count as i64));
     let open =
@@ -57,6 +63,9 @@ fn exposition(service: &Service) -> Result<String> {
         ("runs_total", "Runs that have ended since this server started.", ended.collect()),
         ("open_runs", "Runs that are running, in doubt or waiting.", open.collect()),
         ("queued_slots", "Slots that wait for their turn.", queued.collect()),
+        ("waiting_items", "Items that wait for a later run.", waiting),
+        ("parked_items", "Items that have been given up on.", parked),
+        ("delivered_items_total", "Items that have been finished with something sent for them.", delivered),
         ("last_success_timestamp_seconds", "When the last successful run started.", succeeded),
         ("next_slot_timestamp_seconds", "When the schedule fires next.", next),
     ];

@@ -81,6 +81,9 @@ pub trait Host: Send + Sync {
     /// is marked as not done if no effect came before it.
     fn run_apart(&self, file: PathBuf, id: &'static str, inputs: Json) -> BoxFuture<'_, Result<Json>>;
     fn log(&self, verbosity: Verbosity, line: &str);
+    fn notice(&self, text: &str) {
+        self.log(Verbosity::Always, text);
+    }
     fn memory(&self) -> Result<&dyn Memory>;
 }
 
@@ -128,6 +131,12 @@ impl Context {
     /// Passes once a person has approved. Until then it fails, and the run waits for them.
     pub fn ask(&self, question: impl Into<String>) -> Result<()> {
         if self.approved { Ok(()) } else { Err(Failure::new(Fault::Waiting, question)) }
+    }
+
+    /// Tells the user something that is no failure: in the run's log, and as an alert. The same text from the same
+    /// flow is an alert only once in 30 days.
+    pub fn notice(&self, text: impl AsRef<str>) {
+        self.host.notice(text.as_ref());
     }
 
     /// Adds a line to the run's log, with secrets hidden.

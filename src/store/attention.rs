@@ -39,6 +39,12 @@ impl Store {
             .collect())
     }
 
+    /// How many of a flow's items have been finished with something sent for them.
+    pub fn delivered_items(&self, flow: &str) -> Result<i64> {
+        let sql = "SELECT delivered_items FROM flows WHERE name = ?";
+        Ok(self.read(|db| super::value(db, sql, [flow]))?.unwrap_or_default())
+    }
+
     /// For each flow, the newest run that failed or was interrupted with nobody watching, and how many
     /// have since the last was dismissed.
     pub fn unseen_failures(&self) -> Result<Vec<(Run, u32)>> {

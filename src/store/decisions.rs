@@ -17,6 +17,14 @@ pub enum Decision {
     Reject,
 }
 
+impl Decision {
+    /// Whether `run` is to be resumed after it, when these steps are still `open`.
+    pub fn lets_go_on(&self, run: &super::Run, open: &[OpenStep]) -> bool {
+        let has_more_doubt = open.iter().any(|step| step.status == StepStatus::InDoubt);
+        run.status != RunStatus::Cancelled && !(matches!(self, Self::Done(_) | Self::NotDone) && has_more_doubt)
+    }
+}
+
 /// The steps that a decision is about.
 #[derive(Debug, Clone)]
 pub enum Which {

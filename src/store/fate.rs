@@ -80,6 +80,9 @@ pub(super) fn settle(
         false => HashSet::new(),
     };
 
+    let ended = held.iter().filter(|item| matches!(item.kind, Kind::Item | Kind::Change) && is_finished(&item.id));
+    count_delivered(db, run, &ended.map(|item| item.id).collect::<Vec<_>>())?;
+
     let mut has_left_a_change = false;
     for item in &held {
         let (is_begun, has_failed) = (begun.contains(&item.id), verdict.failed.contains(&item.id));
@@ -91,7 +94,7 @@ pub(super) fn settle(
                 keep_values(db, item, run)?
             }
             Kind::Item if is_finished(&item.id) => {
-                let sql = "UPDATE items SET state = 'seen', value = NULL, flow = NULL, origin = NULL, waits_for = NULL WHERE id = ?";
+                let sql = "UPDATE items SET state = 'seen', value = NULL, flow = NULL, origin = NULL, waits_for = NULL, stuck_since = NULL WHERE id = ?";
                 execute(db, sql, [item.id])?;
             }
             _ if is_finished(&item.id) => drop(ledger::delete_items(db, "id = ?", [item.id])?),
@@ -108,6 +111,12 @@ pub(super) fn settle(
                 let state = if is_parked { "parked" } else { "unfinished" };
                 let label: Option<String> =
                     value(db, sql, params![state, is_begun, verdict.waits_for.get(&item.id), item.id])?;
+                // A run that crashed has found out nothing, and an item that is put off on purpose is not stuck.
+                if status != RunStatus::Interrupted {
+                    let is_stuck =
+                        (has_failed || verdict.waits_for.contains_key(&item.id)) && !in_doubt.contains(&item.id);
+                    note_stuck(db, item.id, is_stuck && !is_parked, now)?;
+                }
                 settled.parked.extend(label.filter(|_| is_parked));
                 settled.unfinished += usize::from(!is_parked);
                 has_left_a_change |= item.kind != Kind::Item && item.cohort.is_none();
@@ -151,6 +160,27 @@ fn note_failure(db: &Connection, item: ItemId, now: i64) -> Attempted<bool> {
     let sql = "UPDATE items SET failed_at = ?2, failing_since = coalesce(failing_since, ?2) WHERE id = ?1 \
                RETURNING ?2 - failing_since >= (SELECT give_up FROM memories WHERE id = memory)";
     Ok(value(db, sql, [item, now])? == Some(true))
+}
+
+fn note_stuck(db: &Connection, item: ItemId, is_stuck: bool, now: i64) -> Attempted<usize> {
+    match is_stuck {
+        true => execute(db, "UPDATE items SET stuck_since = ? WHERE id = ? AND stuck_since IS NULL", [now, item]),
+        false => execute(db, "UPDATE items SET stuck_since = NULL WHERE id = ? AND stuck_since IS NOT NULL", [item]),
+    }
+}
+
+/// Adds those of these sorted, finished items for which something has gone out to their flow's count.
+fn count_delivered(db: &Connection, run: RunSeq, items: &[ItemId]) -> Attempted<()> {
+    let (Some(first), Some(last)) = (items.first(), items.last()) else { return Ok(()) };
+    // A long list that was only filtered costs one question.
+    let sql = "SELECT EXISTS (SELECT 1 FROM ledger WHERE subject BETWEEN ?1 AND ?2) OR EXISTS (SELECT 1 FROM members WHERE last >= ?1)";
+    if value(db, sql, [first, last])? != Some(true) {
+        return Ok(());
+    }
+    let sent = ledger::having(db, items, DELIVERED)?;
+    let sql =
+        "UPDATE flows SET delivered_items = delivered_items + ? WHERE name = (SELECT flow FROM runs WHERE seq = ?)";
+    execute(db, sql, [items.iter().filter(|item| sent.contains(item)).count() as i64, run]).map(drop)
 }
 
 fn keep_values(db: &Connection, proposal: &Held, run: RunSeq) -> Attempted<()> {

@@ -170,6 +170,9 @@ fn reserve(db: &Connection, name: &MemoryName, holder: &Holder, offer: &Offer, k
     execute(db, "UPDATE memories SET give_up = ?2 WHERE id = ?1 AND give_up <> ?2", [memory, offer.give_up_ms])?;
     let (fields, starts_over) = key_fields(db, memory, name, offer, key_of)?;
     let mut new = if takes_new { note_listing(db, memory, holder, offer, &fields, key_of)? } else { Vec::new() };
+    if !new.is_empty() {
+        super::watched::note_new_item(db, holder.run, holder.now)?;
+    }
     let origin = if new.is_empty() { None } else { holder.save_origin(db)? };
     let add = |position: usize, state: &str| {
         let Offered { key, label, value, watched, .. } = &offer.items[position];

@@ -1,6 +1,7 @@
 //! All SQL. One thread writes, in batches; many processes may share the file.
 
 mod admission;
+mod alerts;
 mod attention;
 mod backlog;
 pub mod cache;
@@ -23,6 +24,7 @@ mod outline;
 mod postgres;
 mod posts;
 mod prune;
+mod questions;
 mod records;
 mod restored;
 mod runs;
@@ -37,6 +39,7 @@ mod updates;
 mod upgrade;
 mod values;
 mod waiting;
+mod watched;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -49,6 +52,7 @@ use crate::failure::{Failure, Fault, Result};
 use crate::secrets::Seal;
 
 pub use admission::{Admission, Ticket};
+pub use alerts::{Notice, Try};
 pub use backlog::{Backlog, Cursor, Unfinished};
 pub use closing::{keep_others_out, wait_until_closed};
 pub use decisions::{Decision, Which};
@@ -63,6 +67,7 @@ pub use outline::{Loop, StepOutline, Surroundings};
 pub use postgres::{Permit, Write};
 pub use posts::{OpenedPost, PostOwner, PostRequest};
 pub use prune::Retention;
+pub use questions::{Button, Question};
 pub use records::{Effect, ItemId, Items, Key, OnceKey, Purpose, RunSeq, RunStatus, StepStatus};
 pub use restored::Deed;
 pub use runs::{Closed, Ending, NewRun, Reopened, Run, RunFilter};
@@ -73,6 +78,7 @@ pub use steps::{LogLine, OpenStep, StepView};
 pub use updates::{UPDATE, Watched};
 pub use values::Comparison;
 pub use waiting::Wait;
+pub use watched::{Mishap, Sighting, StuckItems, WatchedFlow};
 pub use writer::Durability;
 
 use sql::{Connection, Row, each_row, execute, insert, row, rows, value};

@@ -87,6 +87,7 @@ impl Store {
     pub async fn mark_restored(&self, backup_at: i64, now: i64) -> Result<()> {
         self.write(Durability::Synced, move |db| {
             clear(db)?;
+            super::alerts::start_over(db, now)?;
             execute(db, "INSERT INTO restored VALUES (?, ?)", [backup_at, now])?;
             execute(db, "UPDATE memories SET caught_up_by = 0", [])?;
             execute(db, "INSERT INTO suspect_items SELECT id FROM items WHERE state <> 'seen'", []).map(drop)

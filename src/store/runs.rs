@@ -214,10 +214,10 @@ impl Store {
         ))
     }
 
-    /// The name of the flow that has run from each file.
+    /// The name of the flow that has run from each file, or is watched in it.
     pub fn flow_names_by_file(&self) -> Result<HashMap<PathBuf, String>> {
         let entry = |row: &Row<'_>| Ok((PathBuf::from(row.get::<_, String>(0)?), row.get(1)?));
-        let sql = "SELECT file, name FROM flows ORDER BY coalesce(last_success_at, 0)";
+        let sql = "SELECT file, name, coalesce(last_success_at, 0) FROM flows UNION ALL SELECT file, flow, -1 FROM watched ORDER BY 3";
         Ok(self.read(|db| rows(db, sql, [], entry))?.into_iter().collect())
     }
 
@@ -303,6 +303,8 @@ pub(super) fn close(db: &Connection, locks: &Locks, run: RunSeq, ending: Ending)
         let sql = "UPDATE flows SET last_success_at = max(coalesce(last_success_at, 0), started_at) FROM runs WHERE seq = ? AND name = flow";
         execute(db, sql, [run])?;
     }
+    let has_failed_items = !ending.verdict.failed.is_empty() || !ending.verdict.waits_for.is_empty();
+    super::watched::note_ending(db, run, has_failed_items, !open.is_empty())?;
     locks.remove(run);
     Ok(Closed { status, unfinished: settled.unfinished, parked: settled.parked, open })
 }

@@ -289,7 +289,15 @@ pub(super) fn matching(db: &Connection, run: RunSeq, condition: &str) -> Attempt
 }
 
 pub(super) fn open(db: &Connection, run: RunSeq) -> Attempted<Vec<OpenStep>> {
-    let records = matching(db, run, &format!("({IN_DOUBT}) OR ({ASKING})"))?;
+    open_records(db, run).map(as_open)
+}
+
+pub(super) fn open_records(db: &Connection, run: RunSeq) -> Attempted<Vec<StepRecord>> {
+    matching(db, run, &format!("({IN_DOUBT}) OR ({ASKING})"))
+}
+
+/// All the open records of one run, as people see them.
+pub(super) fn as_open(records: Vec<StepRecord>) -> Vec<OpenStep> {
     let mut is_shared: HashMap<String, bool> = HashMap::new();
     for record in &records {
         is_shared.entry(record.path.clone()).and_modify(|is_shared| *is_shared = true).or_default();
@@ -298,7 +306,7 @@ pub(super) fn open(db: &Connection, run: RunSeq) -> Attempted<Vec<OpenStep>> {
         true => OpenStep { path: record.unique_path(), ..OpenStep::of(record) },
         false => OpenStep::of(record),
     };
-    Ok(records.into_iter().map(open).collect())
+    records.into_iter().map(open).collect()
 }
 
 /// What [`whole`] reads: all that a resume needs.

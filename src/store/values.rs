@@ -47,6 +47,7 @@ impl Store {
                 last => last.map(|(_, last)| last),
             };
             fate::keep(db, memory, "", holder.run, &value_now)?;
+            super::watched::note_new_item(db, holder.run, holder.now)?;
             execute(db, "UPDATE memories SET give_up = ? WHERE id = ?", [GIVE_UP, memory])?;
             let sql = "INSERT INTO items (memory, key, state, run, step, listed_at, label, value, previous, flow, origin, place) \
                        VALUES (?, ?, 'reserved', ?, ?, ?, ?, ?, ?, ?, ?, ?)";

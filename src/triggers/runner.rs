@@ -12,7 +12,7 @@ use super::lane::{Lane, Position};
 use crate::engine::{Request, Started, StopLevel, Trigger};
 use crate::failure::{Failure, Result};
 use crate::flow::{Mistakes, Overlap, Plan, bind_inputs};
-use crate::store::{Admission, Decision, Key, Run, RunSeq, RunStatus, StepStatus, Ticket, Which};
+use crate::store::{Admission, Decision, Key, Run, RunSeq, RunStatus, Ticket, Which};
 
 /// How many requests may be on record and waiting for their turn.
 pub const MOST_QUEUED_REQUESTS: usize = 2000;
@@ -59,10 +59,8 @@ impl Service {
         decision: Decision,
     ) -> Result<Vec<String>, Mistakes> {
         self.check_open()?;
-        let settles_doubt = matches!(decision, Decision::Done(_) | Decision::NotDone);
-        let (decided, open) = self.store.decide(run.seq, which, decision, self.now().as_millisecond()).await?;
-        let has_more_doubt = open.iter().any(|step| step.status == StepStatus::InDoubt);
-        if run.status != RunStatus::Cancelled && !(settles_doubt && has_more_doubt) {
+        let (decided, open) = self.store.decide(run.seq, which, decision.clone(), self.now().as_millisecond()).await?;
+        if decision.lets_go_on(run, &open) {
             let explain = |failure: Failure| failure.within("the answer is recorded, but the run cannot go on");
             self.resume(run).await.map_err(|mistakes| Mistakes(mistakes.0.into_iter().map(explain).collect()))?;
         }

@@ -127,6 +127,28 @@ impl Service {
         self.problems.lock().contains_key(ON_HOLD)
     }
 
+    /// Why schedules are on hold, if the store cannot be written.
+    pub fn hold(&self) -> Option<Problem> {
+        self.problems.lock().get(ON_HOLD).cloned()
+    }
+
+    /// The problems that are neither one flow's, nor the store's, nor the chat's, each with its subject.
+    pub fn own_problems(&self) -> Vec<(String, Problem)> {
+        let is_own =
+            |subject: &str| !["file ", "flow ", "Chat ", ON_HOLD].iter().any(|other| subject.starts_with(other));
+        let problems = self.problems.lock();
+        problems
+            .iter()
+            .filter(|(subject, _)| is_own(subject))
+            .map(|(subject, it)| (subject.clone(), it.clone()))
+            .collect()
+    }
+
+    /// What would keep the flow from starting.
+    pub fn obstacles(&self, plan: &Arc<Plan>) -> Vec<Failure> {
+        self.engine().obstacles(plan).into_iter().chain(self.webhook_secret(plan).err()).collect()
+    }
+
     pub fn problems(&self) -> Vec<Problem> {
         self.problems.lock().values().cloned().collect()
     }
@@ -235,8 +257,7 @@ impl Service {
 
     /// Tells now, and not at three in the morning, what would keep the flow from starting.
     fn check_readiness(&self, plan: &Arc<Plan>) {
-        let mut obstacles = self.engine().obstacles(plan);
-        obstacles.extend(self.webhook_secret(plan).err());
+        let obstacles = self.obstacles(plan);
         let is_triggered = plan.triggers.schedule.is_some() || plan.triggers.webhook.is_some();
         let problem = (!obstacles.is_empty()).then(|| Problem {
             title: format!("{} cannot start{}", plan.name, if is_triggered { " by itself" } else { "" }),

@@ -1,6 +1,7 @@
 //! One test binary, with a module per topic. Tests read like use: a flow, a loopback site, the output.
 
 mod agent;
+mod alerts;
 mod approvals;
 mod authoring;
 mod backup;

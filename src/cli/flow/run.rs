@@ -1,14 +1,16 @@
 //! `openclaw flow run`
 
+use std::io::{IsTerminal, stderr, stdin};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::Map;
 
 use super::{detach, rehearse};
-use crate::cli::Exit;
+use crate::alerts::Errand;
 use crate::cli::driver::{Driver, Temporal};
 use crate::cli::foreground::{self, RunFlags};
+use crate::cli::{Exit, alerts};
 use crate::config::Config;
 use crate::engine::{Request, Trigger};
 use crate::failure::Result;
@@ -52,26 +54,55 @@ pub async fn main(mut args: Args, config: Arc<Config>) -> Result<Exit> {
     } else if args.detach {
         return detach::launch(args.flags.json);
     }
+    let errand = errand(&args, &config);
     let ready = async { Ok((request(&args)?, Driver::open(config, &args.temporal).await?)) };
     let (request, driver) = match ready.await {
         Ok(ready) => ready,
-        Err(mistakes) => return Ok(foreground::refuse(&args.flags, &mistakes)),
+        Err(mistakes) => {
+            let exit = foreground::refuse(&args.flags, &mistakes);
+            if let Some(errand) = errand {
+                alerts::warn(&Box::pin(errand.finish_refused(&mistakes)).await);
+            }
+            return Ok(exit);
+        }
     };
     if args.dry_run {
         return rehearse::dry_run(driver.clone(), request, &args.flags).await;
     } else if args.record {
         return rehearse::record(driver.clone(), request, &args.flags).await;
     }
-    foreground::run(&args.flags, async |controls| {
+    let exit = foreground::run(&args.flags, async |controls| {
         let announce = |started: &_| {
             if args.in_background {
                 detach::announce(started);
             }
         };
-        driver.run(request, controls, announce).await
+        if let Some(errand) = &errand {
+            errand.begin(&driver, &request.plan).await;
+            alerts::report_resumed(&Box::pin(errand.take_answers(&driver, &controls)).await);
+        }
+        let ended = driver.run(request, controls, announce).await;
+        if let Some(errand) = &errand {
+            errand.ended(&driver, &ended).await;
+        }
+        ended
     })
-    .await
-    .inspect(|exit| args.temporal.remind_after(*exit))
+    .await;
+    if let Some(errand) = errand {
+        alerts::warn(&Box::pin(errand.finish(&driver)).await);
+    }
+    exit.inspect(|exit| args.temporal.remind_after(*exit))
+}
+
+/// What alerts have to do around the run, if anything.
+fn errand(args: &Args, config: &Arc<Config>) -> Option<Errand> {
+    if args.temporal.temporal.is_some() {
+        alerts::warn_of_cluster(config, &args.file.with_file_name(""));
+        return None;
+    } else if args.dry_run || args.record {
+        return None;
+    }
+    Errand::for_flow(config, &args.file, stdin().is_terminal() && stderr().is_terminal())
 }
 
 /// A cluster's run needs no process here to go on.

@@ -1,0 +1,228 @@
+//! Alerts in a server, which looks twice a second.
+
+use std::fs::File;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use tokio::task::JoinHandle;
+
+use super::look::{GATHERING, Viewpoint};
+use super::setup::Channel;
+use super::survey::resolved;
+use super::{Alerts, BotReader, Setup};
+use crate::config::Config;
+use crate::engine::StopLevel;
+use crate::failure::{Failure, Result};
+use crate::flow::{Mistakes, Plan};
+use crate::notify;
+use crate::store::Sighting;
+use crate::triggers::{Catalog, Event, Level, Loaded, Problem, Service};
+
+const NAP: Duration = Duration::from_millis(400);
+/// Between two looks while alerts are off, or cannot be sent.
+const LONG_NAP: Duration = Duration::from_secs(5);
+/// In milliseconds: how long a service that has failed is left alone, and the time between two heartbeats.
+const REST: i64 = 20_000;
+const HEARTBEAT: i64 = 60_000;
+
+pub struct Lookout {
+    /// How long news waits for more. A test whose clock stands still has no use for that.
+    pub gathering: Duration,
+    service: Arc<Service>,
+    folder: String,
+    bot_reader: BotReader,
+    /// The settings that `alerts` was made from.
+    config: Option<Arc<Config>>,
+    alerts: Option<Alerts>,
+    /// The catalog and the problems that `sightings` was made from.
+    sighted: Option<(Arc<Catalog>, Vec<Problem>)>,
+    sightings: Vec<Sighting>,
+    /// Collects presses while there are buttons.
+    listener: Option<Task>,
+    /// Tells `flow run` that this server reads the Telegram bot.
+    reading: Option<File>,
+    /// When the last heartbeat was begun. It goes beside the looks, so that a slow monitor delays no alert.
+    ping: Option<(i64, Task)>,
+}
+
+/// It ends when it is dropped.
+struct Task(JoinHandle<()>);
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+impl Lookout {
+    /// Puts the server's flows under watch, which must come before their first runs.
+    pub async fn open(service: Arc<Service>, bot_reader: BotReader) -> Self {
+        let mut lookout = Self {
+            gathering: GATHERING,
+            folder: resolved(&service.settings.path),
+            service,
+            bot_reader,
+            config: None,
+            alerts: None,
+            sighted: None,
+            sightings: Vec::new(),
+            listener: None,
+            reading: None,
+            ping: None,
+        };
+        if let Some(alerts) = lookout.current_alerts() {
+            // The first look meets the same failure, and tells of it.
+            let _ = lookout.watch_flows(&alerts).await;
+        }
+        lookout
+    }
+
+    /// Looks until the service is told to stop. A message that is on its way is not cut off, or it would come again.
+    pub async fn run(mut self) {
+        let stop = self.service.stop.clone();
+        while stop.level() == StopLevel::KeepGoing {
+            let nap = self.tick().await;
+            let _ = tokio::time::timeout(nap, stop.reaches(StopLevel::Drain)).await;
+        }
+    }
+
+    /// Acts on answers, and sends what is due. Gives the time until the next tick.
+    pub async fn tick(&mut self) -> Duration {
+        let Some(alerts) = self.current_alerts() else { return LONG_NAP };
+        let began = Instant::now();
+        let outage = match self.service.hold() {
+            Some(problem) => Some(Failure::lasting(problem.detail)),
+            None => self.prepare(&alerts).await.err(),
+        };
+        let service = self.service.clone();
+        let problems = || service.own_problems();
+        let from = Viewpoint { server: Some((&self.folder, &problems)), outage, gathering: self.gathering, rest: REST };
+        let outcome = alerts.look(from).await;
+        outcome.failures.iter().for_each(|failure| warn(&service, failure));
+        if outcome.is_all_well {
+            self.beat(&alerts);
+        }
+        self.listen(&alerts);
+        match began.elapsed() {
+            _ if !outcome.failures.is_empty() => LONG_NAP,
+            // A store with very many questions must not keep a core busy. A look that has gathered took no work.
+            took if took < self.gathering => (took * 4).max(NAP),
+            _ => NAP,
+        }
+    }
+
+    async fn prepare(&mut self, alerts: &Alerts) -> Result<()> {
+        self.watch_flows(alerts).await?;
+        for run in alerts.decide(None).await? {
+            if let Err(mistakes) = self.service.resume(&run).await {
+                alerts.note_not_resumed(&run, &mistakes);
+            }
+        }
+        Ok(())
+    }
+
+    /// On the settings as they are now. None while alerts are off.
+    fn current_alerts(&mut self) -> Option<Alerts> {
+        let engine = self.service.engine();
+        if !self.config.as_ref().is_some_and(|known| Arc::ptr_eq(known, &engine.config)) {
+            let setup = Setup::read(&engine.config, &self.service.folder()).ok().filter(Setup::is_on);
+            let mistake = setup.as_ref().and_then(|setup| setup.mistakes.first().cloned());
+            self.service.watch("Alerts are not set up as they should be", mistake.map_or(Ok(()), Err));
+            let setup = setup.map(|setup| Arc::new(Setup { bot_reader: self.bot_reader, ..setup }));
+            self.alerts = setup.map(|setup| Alerts::new(setup, engine.store, engine.clock));
+            (self.config, self.listener, self.reading) = (Some(engine.config), None, None);
+        }
+        self.alerts.clone()
+    }
+
+    async fn watch_flows(&mut self, alerts: &Alerts) -> Result<()> {
+        let (catalog, problems) = (self.service.catalog(), self.service.problems());
+        if !self.sighted.as_ref().is_some_and(|known| Arc::ptr_eq(&known.0, &catalog) && known.1 == problems) {
+            self.sightings = catalog.flows.values().map(|plan| self.sighting(&alerts.setup, plan)).collect();
+            let mut no_flows = Vec::new();
+            for entry in &catalog.entries {
+                let cause = match &entry.loaded {
+                    Loaded::Broken(mistakes) => Some(alerts.setup.in_brief(mistakes)),
+                    // It may have another's name.
+                    Loaded::Flow(_) => {
+                        catalog.broken.iter().find(|(file, _)| *file == entry.file).map(|it| it.1.clone())
+                    }
+                    Loaded::Data => {
+                        no_flows.push(resolved(&entry.file));
+                        None
+                    }
+                };
+                let broken = cause.map(|cause| alerts.setup.broken_sighting(&entry.file, &cause));
+                // A link to a flow beside it is broken for having that flow's name, and is the same file.
+                let broken = broken.filter(|broken| self.sightings.iter().all(|known| known.file != broken.file));
+                self.sightings.extend(broken);
+            }
+            alerts.store.unwatch(no_flows).await?;
+            self.sighted = Some((catalog, problems));
+        }
+        // The catalog may be a second behind a file that has gone.
+        self.sightings.retain(|seen| std::path::Path::new(&seen.file).exists());
+        alerts.store.watch(&self.sightings, alerts.clock.millis()).await
+    }
+
+    fn sighting(&self, setup: &Setup, plan: &Arc<Plan>) -> Sighting {
+        let is_triggered = plan.triggers.schedule.is_some() || plan.triggers.webhook.is_some();
+        let mut obstacles = Vec::new();
+        if is_triggered && self.service.problem_of(&plan.name).is_some() {
+            obstacles = self.service.obstacles(plan);
+        }
+        Sighting {
+            obstacle: (!obstacles.is_empty()).then(|| setup.in_brief(&Mistakes(obstacles))),
+            ..setup.sighting(plan)
+        }
+    }
+
+    fn beat(&mut self, alerts: &Alerts) {
+        let now = alerts.clock.millis();
+        if alerts.setup.has_heartbeat() && self.ping.as_ref().is_none_or(|(at, _)| (now - at).abs() >= HEARTBEAT) {
+            let (setup, service) = (alerts.setup.clone(), self.service.clone());
+            let ping = async move { setup.ping().await.unwrap_or_else(|failure| warn(&service, &failure)) };
+            self.ping = Some((now, Task(tokio::spawn(ping))));
+        }
+    }
+
+    fn listen(&mut self, alerts: &Alerts) {
+        if self.reading.is_none() && self.bot_reader != BotReader::Stranger {
+            self.reading = alerts.setup.lock_file("answers").filter(|lock| lock.try_lock_shared().is_ok());
+        }
+        if alerts.store.buttons().is_ok_and(|buttons| buttons.is_empty()) {
+            self.listener = None;
+        } else if self.listener.is_none() {
+            self.listener = Some(Task(tokio::spawn(listen(alerts.clone(), self.service.clone()))));
+        }
+    }
+}
+
+async fn listen(alerts: Alerts, service: Arc<Service>) {
+    let mut listeners = Vec::new();
+    for channel in &alerts.setup.channels {
+        listeners.push(listen_to(&alerts, channel, &service));
+    }
+    join_all(listeners).await;
+}
+
+async fn listen_to(alerts: &Alerts, channel: &Channel, service: &Service) {
+    let (mut offset, mut has_failed) = (0, false);
+    loop {
+        let failure = alerts.collect(channel, true, &mut offset).await.err();
+        failure.iter().filter(|_| !has_failed).for_each(|failure| warn(service, failure));
+        has_failed = failure.is_some();
+        // Telegram ends each poll by itself. ntfy hangs up only for a reason, and takes one request in five seconds.
+        let pause = match channel.service {
+            _ if has_failed => Duration::from_millis(REST.unsigned_abs()),
+            notify::Service::Telegram => NAP,
+            _ => LONG_NAP,
+        };
+        tokio::time::sleep(pause).await;
+    }
+}
+
+fn warn(service: &Service, failure: &Failure) {
+    service.log(Event::new(Level::Warning, "alert_failed", failure.as_text()));
+}

@@ -1,0 +1,30 @@
+//! Telling a person of every trouble, once, and of its end.
+//!
+//! `survey` reads from the store what is wrong now. `cases` remembers each trouble, and who has been told what. A
+//! `look` compares the two and sends what is due. `serve` looks all the time, and `flow run` before it exits.
+
+mod buttons;
+mod cases;
+mod errand;
+mod look;
+mod lookout;
+mod message;
+mod setup;
+mod survey;
+mod trouble;
+mod turn;
+
+pub use buttons::{TELEGRAM_UPDATES, take_telegram_press};
+pub use cases::Case;
+pub use errand::Errand;
+pub use look::Alerts;
+pub use lookout::Lookout;
+pub use setup::{BotReader, Setup};
+
+/// In milliseconds, as all times here are.
+const HOUR: i64 = 3_600_000;
+const DAY: i64 = 24 * HOUR;
+
+fn span(millis: i64) -> String {
+    crate::duration::show(std::time::Duration::from_secs(millis.max(1000).unsigned_abs() / 1000))
+}

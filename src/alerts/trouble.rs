@@ -1,0 +1,187 @@
+//! One thing that is wrong, in words for a person who is away from the machine.
+
+use serde::{Deserialize, Serialize};
+
+use super::span;
+use crate::failure::{Failure, Trouble as Cause};
+use crate::invocation::pasteable;
+use crate::platform::shell_quote;
+use crate::store::{Mishap, Question, RunSeq, Sighting, StepStatus, StuckItems};
+use crate::triggers::Problem;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Failing,
+    SignedOut,
+    Broken,
+    CannotStart,
+    Silent,
+    Stuck,
+    Parked,
+    Doubt,
+    Approval,
+    Disk,
+    /// Something that holds up a whole server.
+    Server,
+    /// It is told once, and has no end.
+    Notice,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Trouble {
+    pub kind: Kind,
+    /// The name of a flow, or the folder of a server.
+    pub subject: String,
+    /// That of the flow.
+    pub file: Option<String>,
+    /// For a question, the run that asks it.
+    pub run: Option<RunSeq>,
+    pub headline: String,
+    /// What happened, and to which item.
+    pub detail: String,
+    /// What to do.
+    pub advice: String,
+    /// What is said when it is over.
+    pub relief: String,
+}
+
+impl Kind {
+    /// The labels of the buttons for yes and for no, if it is a question.
+    pub fn answers(self) -> Option<[&'static str; 2]> {
+        match self {
+            Self::Doubt => Some(["It happened", "It did not"]),
+            Self::Approval => Some(["Approve", "Reject"]),
+            _ => None,
+        }
+    }
+}
+
+impl Trouble {
+    /// Both `headline` and `relief` follow the flow's name.
+    fn of_flow(kind: Kind, seen: &Sighting, [headline, relief]: [&str; 2], detail: String, advice: String) -> Self {
+        let flow = seen.flow.replace(char::is_control, " ");
+        Self {
+            kind,
+            headline: format!("{flow} {headline}"),
+            relief: format!("{flow} {relief}"),
+            subject: flow,
+            file: Some(seen.file.clone()),
+            run: None,
+            detail,
+            advice: pasteable(advice),
+        }
+    }
+
+    fn of_machine(kind: Kind, subject: &str, [headline, relief]: [&str; 2], detail: String, advice: &str) -> Self {
+        let (subject, headline, relief, advice) = (subject.into(), headline.into(), relief.into(), pasteable(advice));
+        Self { kind, subject, file: None, run: None, headline, detail, advice, relief }
+    }
+
+    pub fn failing(seen: &Sighting, mishap: &Mishap) -> Self {
+        let mut failure = mishap.failure.clone();
+        let is_signed_out = failure.trouble == Some(Cause::SignedOut);
+        let help = failure.help.take().or_else(|| is_signed_out.then(|| "Sign in again, or renew the token.".into()));
+        let let_pass =
+            mishap.is_let_pass.then(|| "The flow lets this pass, so its runs count as succeeded.".to_owned());
+        let detail = lines([item_line(&mishap.item), let_pass, Some(failure.as_text())]);
+        let (kind, words) = match is_signed_out {
+            true => (Kind::SignedOut, ["needs a new login", "works again"]),
+            false => (Kind::Failing, ["is failing", "works again"]),
+        };
+        let trouble = Self::of_flow(kind, seen, words, detail, format!("See: openclaw runs show {}", mishap.run));
+        Self { advice: lines([help, Some(trouble.advice)]), ..trouble }
+    }
+
+    pub fn broken(seen: &Sighting, cause: &str) -> Self {
+        let advice =
+            format!("It does not run until it is mended. Check: openclaw flow validate {}", shell_quote(&seen.file));
+        Self::of_flow(Kind::Broken, seen, ["is broken", "is mended"], cause.into(), advice)
+    }
+
+    pub fn cannot_start(seen: &Sighting, cause: &str) -> Self {
+        let advice = format!("{} does not run until that is put right.", seen.file);
+        Self::of_flow(Kind::CannotStart, seen, ["cannot start", "can start again"], cause.into(), advice)
+    }
+
+    pub fn silent(seen: &Sighting, expected: i64) -> Self {
+        let (lacking, relief, cause) = match seen.has_items {
+            true => {
+                ("new item", "has a new item", "Its source may have died or moved, or it may no longer be started.")
+            }
+            false => ("success", "has succeeded", "Its runs may fail, or it may no longer be started."),
+        };
+        let detail = format!("`expect_every` is {}. {cause}", span(expected));
+        let advice = format!("See: openclaw runs list --flow {}", shell_quote(&seen.flow));
+        Self::of_flow(Kind::Silent, seen, [&format!("has had no {lacking} for too long"), relief], detail, advice)
+    }
+
+    pub fn stuck(seen: &Sighting, items: &StuckItems) -> Self {
+        let flow = shell_quote(&seen.flow);
+        let more = (items.count as usize).saturating_sub(items.keys.len());
+        let keys = items.keys.iter().map(|key| format!("Item: {key}"));
+        let detail = lines(keys.map(Some).chain([(more > 0).then(|| format!("and {more} more"))]));
+        let count = if items.count == 1 { "1 item".into() } else { format!("{} items", items.count) };
+        let why = format!("See why: openclaw state list {flow}");
+        if items.are_parked {
+            let advice =
+                format!("{why}\nTry again: openclaw state retry {flow}\nGive up: openclaw state drop {flow} --key KEY");
+            Self::of_flow(Kind::Parked, seen, [&format!("has parked {count}"), "has no parked items"], detail, advice)
+        } else {
+            let words = [&*format!("has had {count} waiting for over a day"), "has no overdue items"];
+            Self::of_flow(Kind::Stuck, seen, words, detail, why)
+        }
+    }
+
+    pub fn question(seen: &Sighting, question: &Question) -> Self {
+        let Question { run, step, item } = question;
+        let at = format!("{} {}", run.id, shell_quote(&step.path));
+        let (kind, words, what, advice) = if step.status == StepStatus::Waiting {
+            let advice = format!("Yes: openclaw runs approve {at}\nNo: openclaw runs reject {at}");
+            (Kind::Approval, ["waits for approval", "no longer waits for this approval"], step.what.clone(), advice)
+        } else {
+            let what = format!("step `{}` may have happened at {:.0}: {}", step.path, step.since, step.what);
+            let advice = format!(
+                "Look whether it did.\nIf so: openclaw runs resolve {at} --done\n\
+                 If not: openclaw runs resolve {at} --not-done\nThen: openclaw runs resume {}",
+                run.id
+            );
+            (Kind::Doubt, ["has an effect in doubt", "no longer has this doubt"], what, advice)
+        };
+        Self { run: Some(run.seq), ..Self::of_flow(kind, seen, words, lines([item_line(item), Some(what)]), advice) }
+    }
+
+    pub fn notice(seen: &Sighting, text: String) -> Self {
+        Self::of_flow(Kind::Notice, seen, ["has a notice", ""], text, String::new())
+    }
+
+    pub fn disk(folder: &str, free: u64) -> Self {
+        let detail = format!("{} MB are free where {folder} is. Once it is full, no flow runs.", free / 1_000_000);
+        let advice = "Free some space. To drop old history: openclaw runs prune --keep 100";
+        Self::of_machine(Kind::Disk, "", ["The disk is filling", "The disk has room again"], detail, advice)
+    }
+
+    pub fn of_server(folder: &str, problem: &Problem) -> Self {
+        let relief = format!("This no longer holds: {}", problem.title);
+        Self::of_machine(Kind::Server, folder, [&problem.title, &relief], problem.detail.clone(), "")
+    }
+
+    pub fn store_down(cause: Option<&Failure>) -> Self {
+        let words = ["Flows and schedules are on hold, since the store cannot be used", "The store works again"];
+        Self::of_machine(
+            Kind::Server,
+            "",
+            words,
+            cause.map(Failure::as_text).unwrap_or_default(),
+            "Check: openclaw doctor",
+        )
+    }
+}
+
+fn item_line(item: &Option<String>) -> Option<String> {
+    item.as_ref().map(|item| format!("Item: {item}"))
+}
+
+fn lines(lines: impl IntoIterator<Item = Option<String>>) -> String {
+    lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,252 @@
+//! The flows that alerts are sent about, and how each is doing. Runs keep that up to date as they end.
+
+use std::collections::HashMap;
+
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::records::{AsJson, json_column};
+use super::runs::by_seq;
+use super::{Attempted, Connection, Durability, Effect, Row, Run, RunSeq, RunStatus, StepRecord, Store};
+use super::{execute, rows, steps, value};
+use crate::failure::{Failure, Result, Trouble};
+
+/// The condition of the index `items_stuck`.
+const STUCK: &str = "state <> 'seen' AND (state = 'parked' OR stuck_since IS NOT NULL)";
+const MOST_NAMED: usize = 3;
+
+/// A flow's file, as a process that runs it has found it.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Sighting {
+    pub file: String,
+    pub flow: String,
+    /// In milliseconds.
+    pub expect_every: Option<i64>,
+    pub has_items: bool,
+    /// Why it does not compile. The three fields above are then only guesses, and what was known of them stays.
+    pub breakage: Option<String>,
+    /// What it lacks to start by itself.
+    pub obstacle: Option<String>,
+    pub is_missing: bool,
+}
+
+pub struct WatchedFlow {
+    pub seen: Sighting,
+    /// When it last had a new item, or without items a success.
+    pub alive_at: i64,
+    /// Why its last run could not start.
+    pub refusal: Option<String>,
+    /// None once a run has gone well, and a look has met the failure before it.
+    pub mishap: Option<Mishap>,
+    pub is_unseen: bool,
+}
+
+/// What went wrong in a run.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Mishap {
+    pub run: String,
+    pub failure: Failure,
+    pub item: Option<String>,
+    /// The run succeeded, by `on_error: continue` or a `fallback`.
+    pub is_let_pass: bool,
+}
+
+/// Those of a flow's items that are parked, or those that are held up.
+pub struct StuckItems {
+    pub flow: String,
+    pub are_parked: bool,
+    pub count: u32,
+    /// The keys of the oldest few.
+    pub keys: Vec<String>,
+}
+
+impl Store {
+    pub fn watched_flows(&self) -> Result<Vec<WatchedFlow>> {
+        let sql = "SELECT file, flow, expect_every, has_items, breakage, obstacle, is_missing, alive_at, refusal, is_unseen, \
+                   CASE WHEN is_failing OR is_unseen THEN mishap END AS mishap FROM watched ORDER BY file";
+        let flow = |row: &Row<'_>| {
+            let seen = Sighting {
+                file: row.get(0)?,
+                flow: row.get(1)?,
+                expect_every: row.get(2)?,
+                has_items: row.get(3)?,
+                breakage: row.get(4)?,
+                obstacle: row.get(5)?,
+                is_missing: row.get(6)?,
+            };
+            let mishap = json_column(row, "mishap")?;
+            Ok(WatchedFlow { seen, alive_at: row.get(7)?, refusal: row.get(8)?, is_unseen: row.get(9)?, mishap })
+        };
+        self.read(|db| rows(db, sql, [], flow))
+    }
+
+    /// Watches these files from now on. It writes only what is news.
+    pub async fn watch(&self, sightings: &[Sighting], now: i64) -> Result<()> {
+        let flows = self.watched_flows()?;
+        let known: HashMap<&str, &Sighting> = flows.iter().map(|flow| (flow.seen.file.as_str(), &flow.seen)).collect();
+        let changed = |new: &Sighting| {
+            let old = known.get(new.file.as_str()).copied();
+            let new = match old.filter(|_| new.breakage.is_some()) {
+                Some(old) => Sighting { breakage: new.breakage.clone(), is_missing: new.is_missing, ..old.clone() },
+                None => new.clone(),
+            };
+            (old != Some(&new)).then_some(new)
+        };
+        let changed: Vec<Sighting> = sightings.iter().filter_map(changed).collect();
+        if changed.is_empty() {
+            return Ok(());
+        }
+        self.write(Durability::Committed, move |db| changed.iter().try_for_each(|seen| save(db, seen, now))).await
+    }
+
+    pub async fn unwatch(&self, files: Vec<String>) -> Result<()> {
+        if files.is_empty() {
+            return Ok(());
+        }
+        let delete = |db: &Connection, file: &String| execute(db, "DELETE FROM watched WHERE file = ?", [file]);
+        self.write(Durability::Committed, move |db| files.iter().try_for_each(|file| delete(db, file).map(drop))).await
+    }
+
+    /// Says why `flow run` could not start the flow, which leaves no run on record.
+    pub async fn note_refusal(&self, file: String, cause: String) -> Result<()> {
+        self.write(Durability::Committed, move |db| refuse(db, &file, &cause)).await
+    }
+
+    /// Notes that a look has met these failures, each given with its flow's file.
+    pub async fn note_seen(&self, mishaps: Vec<(String, Mishap)>) -> Result<()> {
+        let sql = "UPDATE watched SET is_unseen = FALSE WHERE file = ? AND mishap LIKE ?";
+        self.write(Durability::Committed, move |db| {
+            for (file, mishap) in mishaps {
+                execute(db, sql, [file, format!(r#"{{"run":"{}"%"#, mishap.run)])?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// The items that are parked, and those that have been held up since `before`.
+    pub fn stuck_items(&self, before: i64) -> Result<Vec<StuckItems>> {
+        let from =
+            format!("FROM items INDEXED BY items_stuck WHERE {STUCK} AND (state = 'parked' OR stuck_since <= ?1)");
+        let counts = format!("SELECT flow, state = 'parked', count(*) {from} AND flow IS NOT NULL GROUP BY 1, 2");
+        let keys =
+            format!("SELECT label {from} AND flow = ?2 AND (state = 'parked') = ?3 ORDER BY id LIMIT {MOST_NAMED}");
+        let group = |row: &Row<'_>| {
+            Ok(StuckItems { flow: row.get(0)?, are_parked: row.get(1)?, count: row.get(2)?, keys: Vec::new() })
+        };
+        self.read(|db| {
+            let mut groups = rows(db, &counts, [before], group)?;
+            for group in &mut groups {
+                group.keys = rows(db, &keys, params![before, group.flow, group.are_parked], |row| row.get(0))?;
+            }
+            Ok(groups)
+        })
+    }
+}
+
+fn save(db: &Connection, seen: &Sighting, now: i64) -> Attempted<()> {
+    let Sighting { file, flow, expect_every, has_items, breakage, obstacle, is_missing } = seen;
+    let sql = "INSERT INTO watched (file, flow, alive_at) VALUES (?, ?, ?) ON CONFLICT (file) DO NOTHING";
+    let is_new = execute(db, sql, params![file, flow, now])? > 0;
+    // The runs that were refused for an obstacle say nothing once that is out of the way.
+    let sql = "UPDATE watched SET flow = ?, expect_every = ?, has_items = ?, breakage = ?, obstacle = ?, is_missing = ?, \
+               refusal = CASE WHEN obstacle IS NULL THEN refusal END WHERE file = ?";
+    execute(db, sql, params![flow, expect_every, has_items, breakage, obstacle, is_missing, file])?;
+    let sql = "SELECT seq FROM runs WHERE flow = ? AND file = ? AND status <> 'running' ORDER BY seq DESC LIMIT 1";
+    if is_new && let Some(last) = value(db, sql, [flow, file])? {
+        note_ending(db, last, false, false)?;
+        execute(db, "UPDATE watched SET is_unseen = FALSE, alive_at = ? WHERE file = ?", params![now, file])?;
+    }
+    Ok(())
+}
+
+fn refuse(db: &Connection, file: &str, cause: &str) -> Attempted<()> {
+    execute(db, "UPDATE watched SET refusal = ? WHERE file = ?", [cause, file]).map(drop)
+}
+
+/// The source of the flow that `run` is of has listed something new.
+pub(super) fn note_new_item(db: &Connection, run: RunSeq, now: i64) -> Attempted<()> {
+    let sql = "UPDATE watched SET alive_at = ? WHERE file = (SELECT file FROM runs WHERE seq = ?)";
+    execute(db, sql, [now, run]).map(drop)
+}
+
+/// Takes in a run that has just been closed, if its flow is watched.
+pub(super) fn note_ending(db: &Connection, seq: RunSeq, has_failed_items: bool, is_open: bool) -> Attempted<()> {
+    let sql = "SELECT watched.file FROM runs JOIN watched ON watched.file = runs.file WHERE seq = ?";
+    let Some(file) = value::<String>(db, sql, [seq])? else { return Ok(()) };
+    let run = by_seq(db, seq)?;
+    let has_steps = value::<i64>(db, "SELECT run FROM steps WHERE run = ? LIMIT 1", [seq])?.is_some();
+    if let (RunStatus::Failed, false, Some(refusal)) = (run.status, has_steps, &run.error) {
+        return refuse(db, &file, &refusal.as_text());
+    }
+    execute(db, "UPDATE watched SET refusal = NULL WHERE file = ?", [&file])?;
+    if run.status == RunStatus::Succeeded {
+        let sql = "UPDATE watched SET is_failing = FALSE, alive_at = CASE WHEN has_items THEN alive_at ELSE ? END WHERE file = ?";
+        execute(db, sql, params![run.ended_at.unwrap_or(run.started_at).as_millisecond(), file])?;
+    }
+    let mishap = match run.status {
+        // A server finishes its own runs. Nobody comes back for those of `flow run`.
+        RunStatus::Interrupted if run.trigger == "manual" => {
+            if is_open {
+                execute(db, "UPDATE watched SET cut_run = ? WHERE file = ?", params![seq, file])?;
+            }
+            cut_off_again(db, &run)?
+        }
+        RunStatus::Interrupted | RunStatus::Cancelled => None,
+        _ => mishap_in(db, &run, has_failed_items)?,
+    };
+    if let Some(mishap) = mishap {
+        let sql = "UPDATE watched SET mishap = ?, is_failing = TRUE, is_unseen = TRUE WHERE file = ?";
+        execute(db, sql, params![AsJson(mishap), file])?;
+    }
+    Ok(())
+}
+
+/// One interruption is a reboot. Two in a row are a time or memory limit that the flow will meet again.
+fn cut_off_again(db: &Connection, run: &Run) -> Attempted<Option<Mishap>> {
+    let sql = "SELECT status FROM runs WHERE flow = ? AND seq < ? ORDER BY seq DESC LIMIT 1";
+    let before: Option<RunStatus> = value(db, sql, params![run.flow, run.seq])?;
+    Ok((before == Some(RunStatus::Interrupted)).then(|| Mishap {
+        run: run.id.clone(),
+        failure: Failure::lasting("two runs in a row were stopped or killed before their end"),
+        item: None,
+        is_let_pass: false,
+    }))
+}
+
+/// The failure that ended the run, else one that an effect, a login or an item met on the way.
+fn mishap_in(db: &Connection, run: &Run, has_failed_items: bool) -> Attempted<Option<Mishap>> {
+    let is_cause = |failure: &Failure| failure.is_ordinary() && failure.trouble != Some(Trouble::LeftAlone);
+    let own = run.error.clone().filter(|error| run.status == RunStatus::Failed || is_cause(error));
+    if own.is_none() && run.tolerated == 0 && !has_failed_items {
+        return Ok(None);
+    }
+    let failed = steps::matching(db, run.seq, "status = 'failed'")?;
+    let is_signed_out =
+        |record: &&StepRecord| record.error.as_ref().is_some_and(|error| error.trouble == Some(Trouble::SignedOut));
+    let matters = |record: &&StepRecord| {
+        // Such are the steps of `verify`, `fallback` and `on_failure`.
+        let is_aside = record.key.contains("/!");
+        let stops_item = has_failed_items && !record.tolerated && !record.trace.items.is_empty();
+        !is_aside
+            && record.error.as_ref().is_some_and(is_cause)
+            && (record.effect > Effect::None || is_signed_out(record) || stops_item)
+    };
+    let record = match &own {
+        Some(error) => failed.iter().find(|record| error.step.as_deref() == Some(record.shown_path())),
+        None => failed.iter().filter(matters).min_by_key(|record| !is_signed_out(record)),
+    };
+    let Some(failure) = own.or_else(|| record?.error.clone()) else { return Ok(None) };
+    let item = record.map(|record| item_of(db, record)).transpose()?.flatten();
+    Ok(Some(Mishap { run: run.id.clone(), failure, item, is_let_pass: run.status == RunStatus::Succeeded }))
+}
+
+/// What people call the item, or the items, that a step was for.
+pub(super) fn item_of(db: &Connection, record: &StepRecord) -> Attempted<Option<String>> {
+    if let Some(element) = &record.trace.element {
+        return Ok(Some(element.to_string()));
+    }
+    let Some((first, others)) = record.trace.items.split_first() else { return Ok(None) };
+    let label: Option<String> = value(db, "SELECT label FROM items WHERE id = ? AND label <> ''", [first])?;
+    Ok(label.map(|label| if others.is_empty() { label } else { format!("{label} and {} more", others.len()) }))
+}
