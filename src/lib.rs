@@ -35,6 +35,7 @@ pub mod skills;
 mod sqlite;
 pub mod steps;
 pub mod store;
+pub mod stories;
 pub mod syntax;
 pub mod template;
 pub mod text_file;

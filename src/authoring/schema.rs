@@ -58,6 +58,7 @@ fn step() -> Json {
         "if_in_doubt": {"enum": ["ask", "skip"], "description": "With `skip`, a doubt that `verify` cannot settle counts as done."},
         "on_update": {"enum": ["skip", "repeat"], "description": "With `repeat`, the effect happens again when `watch` finds its item changed."},
         "retry": map(json!({"times": {}, "delay": {}, "max_delay": {}}), json!(["integer", "object"]), "Extra tries."),
+        "rate": key(json!("string"), "How often the step may start, across items, runs and processes, such as `2/s`."),
         "timeout": key(json!("string"), "The limit for one attempt, such as `30s`."),
         "timeoutMs": key(json!("integer"), "`timeout`, in milliseconds."),
         "once": key(json!(["string", "number"]), "A key for which the step happens once, across runs."),

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use serde_json::Value as Json;
 use tokio::time::{Instant, sleep};
 
+use super::destination::destination_of;
 use super::driver::drive;
 use super::execution::Execution;
 use super::planner::{End, Outcome, Planner, Report, Tally, Task, Turn};
@@ -140,7 +141,7 @@ impl Attempt {
             return Err(execution.stop.failure());
         }
         let (step, mut cx, destination) = self.prepare()?;
-        if self.task.is_for_items() {
+        if self.task.has_destination() {
             self.heed_cautions(destination).await?;
         }
         if self.has_session() {
@@ -190,7 +191,7 @@ impl Attempt {
                 Some(source) => (action.options.render_without(source, &frame.scope, &resources.secrets)?, None),
                 None => rendered?,
             };
-        let destination = self.task.is_for_items().then(|| self.destination(&options)).flatten();
+        let destination = self.task.has_destination().then(|| destination_of(frame, action, &options)).flatten();
         let sent_values = self.task.sent_values.as_ref().map(|values| self.execution.seal(values)).transpose()?;
         // What `set` is given is its output.
         let input = (!frame.secret && action.kind.name != "set")

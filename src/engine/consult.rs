@@ -1,4 +1,4 @@
-//! Answering the planner's questions about unfinished items from the store.
+//! Answering the planner's questions about unfinished items and turns from the store.
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value as Json, json};
@@ -6,7 +6,7 @@ use serde_json::{Map, Value as Json, json};
 use super::execution::Execution;
 use super::planner::{Entry, Found, Origin, Question};
 use crate::failure::{Failure, Fault, Result};
-use crate::store::{Cursor, LedgerRow, SealedOrigin, StepRecord, Store};
+use crate::store::{Cursor, Key, LedgerRow, NextTurn, SealedOrigin, StepRecord, Store};
 
 impl Execution {
     /// `store` is the handle to write through.
@@ -16,7 +16,7 @@ impl Execution {
             |Cursor { id, is_overtaken, rows }| Ok(Found::Cursor { id, is_overtaken, entries: self.entries(rows)? });
         match question {
             Question::Backlog { is_resumed, steps } => {
-                store.backlog(flow, run, is_resumed, steps).await.map(Found::Backlog)
+                store.backlog(flow, run, is_resumed, steps, self.clock.millis()).await.map(Found::Backlog)
             }
             Question::Origins(ids) => {
                 let open = |(origin, rows): (SealedOrigin, _)| {
@@ -50,6 +50,12 @@ impl Execution {
             ),
             Question::StuckCursors => store.stuck_cursors(flow, run).await.map(Found::StuckCursors),
             Question::OlderRun => store.older_live_run(flow, run, self.clock.millis()).await.map(Found::OlderRun),
+            Question::Turn { step, gap, is_effect } => match &self.stand_in {
+                Some(stand_in) if stand_in.is_offline() || (is_effect && !stand_in.lets_effects_happen()) => {
+                    Ok(Found::Turn(NextTurn { is_granted: true, next_in: 0 }))
+                }
+                _ => store.take_turn(Key::of(&step), gap, self.clock.clone()).await.map(Found::Turn),
+            },
         }
     }
 

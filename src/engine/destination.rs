@@ -5,30 +5,42 @@ use std::time::Duration;
 use serde_json::Value as Json;
 
 use super::attempt::Attempt;
-use super::planner::Cautions;
+use super::planner::{Cautions, Frame};
 use crate::failure::{Fault, Result};
+use crate::flow::{Action, Node};
+use crate::secrets::Secrets;
 use crate::web::{Method, Request};
 
 const LONGEST_CHECK: Duration = Duration::from_secs(10);
 
-impl Attempt {
-    /// A request to the server of a step with these options. For a browser block, that of the first page that it opens.
-    pub(super) fn destination(&self, options: &Json) -> Option<Request> {
-        let (frame, action) = (&self.task.frame, self.task.action());
-        let resources = &frame.flow.resources;
-        let inner = || {
-            let written = options["steps"].as_u64().and_then(|index| frame.flow.plan.nested.get(index as usize))?;
-            let mut actions = written.all_nodes().into_iter().filter_map(|node| node.action());
-            actions.find_map(|inner| (inner.kind.destination)(&frame.render(&inner.options).ok()?, resources))
-        };
-        (action.kind.destination)(options, resources).or_else(|| inner().filter(|_| !action.nested.is_empty()))
-    }
+/// A request to the server of a step with these options. For a browser block, that of the first page that it opens.
+pub(super) fn destination_of(frame: &Frame, action: &Action, options: &Json) -> Option<Request> {
+    let resources = &frame.flow.resources;
+    let inner = || {
+        let written = options["steps"].as_u64().and_then(|index| frame.flow.plan.nested.get(index as usize))?;
+        let mut actions = written.all_nodes().into_iter().filter_map(|node| node.action());
+        actions.find_map(|inner| (inner.kind.destination)(&frame.render(&inner.options).ok()?, resources))
+    };
+    (action.kind.destination)(options, resources).or_else(|| inner().filter(|_| !action.nested.is_empty()))
+}
 
+/// The name of the server that an attempt of `node` would talk to, or nothing.
+pub(super) fn server_of(frame: &Frame, node: &Node) -> String {
+    let request = node.action().and_then(|action| destination_of(frame, action, &frame.render(&action.options).ok()?));
+    name_of(request.as_ref(), &frame.flow.resources.secrets)
+}
+
+fn name_of(destination: Option<&Request>, secrets: &Secrets) -> String {
+    destination
+        .map(|request| secrets.mask(&request.url.origin().ascii_serialization()).into_owned())
+        .unwrap_or_default()
+}
+
+impl Attempt {
     /// Fails if the server is being left alone, or has left a doubt and does not answer now.
     pub(super) async fn heed_cautions(&self, destination: Option<Request>) -> Result<()> {
         let (cautions, resources) = (&self.task.cautions, &self.task.frame.flow.resources);
-        let host = destination.as_ref().map(|request| request.url.origin().ascii_serialization()).unwrap_or_default();
-        let host = resources.secrets.mask(&host).into_owned();
+        let host = name_of(destination.as_ref(), &resources.secrets);
         self.state.lock().host = host.clone();
         if let Some(cause) = cautions.left_alone.get(&host) {
             return Err(Cautions::failure(cause));

@@ -1,13 +1,21 @@
 //! A step's memory, kept in the store with its secrets hidden.
 
+use std::time::Duration;
+
 use futures_util::future::BoxFuture;
 use serde_json::{Map, Value as Json};
 
 use super::attempt::Attempt;
 use super::outgrown;
+use crate::duration;
 use crate::failure::Result;
+use crate::steps::Verbosity;
 use crate::steps::memory::{Listing, Memory};
-use crate::store::{Comparison, Holder, ItemId, Key, MemoryName, Offer, Offered, Reserved, StepRecord, Watched};
+use crate::store::{
+    Comparison, Handout, Holder, ItemId, Key, MOST_HELD_BACK, MemoryName, Offer, Offered, Quota, Repeat, Reserved,
+    StepRecord, Watched,
+};
+use crate::stories::Story;
 use crate::web::with_other_scheme;
 
 const LONGEST_LABEL: usize = 500;
@@ -59,6 +67,40 @@ impl Attempt {
         tally.entries.extend(entries);
         Ok(())
     }
+
+    fn story(&self, key: &str, item: &Json, title: Option<&Json>) -> Box<Story> {
+        let address = ["url", "link"].into_iter().find_map(|field| item[field].as_str()).unwrap_or(key);
+        let story = Story::new(title.and_then(Json::as_str).unwrap_or_default(), Some(address));
+        Box::new(Story { title: self.label(&story.title), ..story })
+    }
+
+    /// Says what `similar` has dropped, and what `per` holds back. `name_of` gives the key and title at a position.
+    fn log_left_out(&self, handout: &Handout, name_of: impl Fn(usize) -> (String, String)) {
+        let log = |line: String| self.execution.log(&self.task.frame.path, Verbosity::Always, &line);
+        for Repeat { position, is_by_address, original: (_, other_key, other_title) } in &handout.repeats {
+            let (key, title) = name_of(*position);
+            let what = if *is_by_address { "address" } else { "title" };
+            log(format!("dropped \"{title}\" ({key}): its {what} is nearly that of \"{other_title}\" ({other_key})"));
+        }
+        if handout.queued > 0 {
+            let next = handout.next_place_in.map(|wait| duration::show(Duration::from_millis(wait as u64)));
+            let next = next.map(|wait| format!("; the next may go in {wait}")).unwrap_or_default();
+            log(format!("`per` holds back {} for later runs{next}", handout.queued));
+        }
+        if handout.turned_away > 0 {
+            let count = handout.turned_away;
+            log(format!(
+                "{count} more are past the limit of {MOST_HELD_BACK} held back, and wait only while they are listed"
+            ));
+        }
+    }
+}
+
+/// The key with the other one of `http` and `https`. In a key of several fields, that is its first address.
+fn twin_of(key: &str) -> Option<Key> {
+    let start = if key.starts_with('[') { key.find("\"http")? + 1 } else { 0 };
+    let other = with_other_scheme(&key[start..])?;
+    Some(Key::of(&[&key[..start], other.as_str()].concat()))
 }
 
 /// The order of a map's keys makes no difference.
@@ -74,17 +116,31 @@ impl Memory for Attempt {
             let execution = self.execution.clone();
             let (has_listed, mut listed) = (listing.items.is_some(), listing.items.unwrap_or_default());
             let offered = |(key, item): &(String, Json)| {
-                let twin = with_other_scheme(key).as_deref().map(Key::of);
+                let twin = twin_of(key);
+                let story =
+                    listing.similar.as_ref().map(|(field, _)| self.story(key, item, (listing.field_of)(item, field)));
                 let values = || listing.watch.iter().map(|field| (listing.field_of)(item, field)).collect::<Vec<_>>();
                 let watched = (!listing.watch.is_empty())
                     .then(|| Watched { fields: hash(&listing.watch), values: hash(&values()) });
-                Ok(Offered { key: Key::of(key), label: self.label(key), twin, watched, value: execution.seal(item)? })
+                Ok(Offered {
+                    key: Key::of(key),
+                    label: self.label(key),
+                    twin,
+                    watched,
+                    story,
+                    value: execution.seal(item)?,
+                })
             };
             let offer = Offer {
                 items: listed.iter().map(offered).collect::<Result<_>>()?,
                 has_listed,
                 key_field: listing.key_field,
                 limit: listing.limit.unwrap_or(usize::MAX),
+                quota: listing
+                    .limit
+                    .zip(listing.per)
+                    .map(|(items, per)| Quota { items: items as i64, period: per.as_millis() as i64 }),
+                recent_ms: listing.similar.as_ref().map(|(_, recent)| recent.as_millis() as i64),
                 is_listed_once: self.task.is_for_items(),
                 skip_first_run: listing.skip_first_run,
                 keep_ms: listing.keep.as_millis() as i64,
@@ -96,6 +152,11 @@ impl Memory for Attempt {
             let name = self.memory_name(&self.task.node.key, &listing.scope);
             let handout =
                 self.execution.store.reserve(name, self.holder(listed.len() == 1)?, offer, Box::new(key_of)).await?;
+            self.log_left_out(&handout, |position| {
+                let (key, item) = &listed[position];
+                let title = listing.similar.as_ref().and_then(|(field, _)| (listing.field_of)(item, field)?.as_str());
+                (self.label(key), self.label(title.unwrap_or_default()))
+            });
             self.hand_out(handout.items.iter().map(Reserved::id), handout.rows)?;
             self.state.lock().tally.held_back.extend(handout.held_back);
             let value = |reserved| match reserved {

@@ -20,6 +20,11 @@ pub trait StandIn: Send + Sync {
         false
     }
 
+    /// It only watches, so effects keep their `rate`.
+    fn lets_effects_happen(&self) -> bool {
+        false
+    }
+
     /// If it is offline, puts things of its own among the run's shared clients.
     fn equip(&self, _resources: &Resources) -> Result<()> {
         Ok(())

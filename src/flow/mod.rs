@@ -18,6 +18,7 @@ mod paths;
 mod plan;
 mod policy;
 mod publish;
+mod rate;
 mod replies;
 mod schedule;
 mod sessions;

@@ -86,6 +86,8 @@ pub struct Node {
     pub follows_updates: bool,
     pub retry: Option<Retry>,
     pub timeout: Option<Duration>,
+    /// The least time between two of its starts.
+    pub rate: Option<Duration>,
     pub once: Option<Box<Code>>,
     pub verify: Option<Arc<Block>>,
     pub settle: Duration,

@@ -19,7 +19,7 @@ use crate::steps::{Kind, is_template};
 use crate::yaml::{self, Content, Entry, Span};
 
 /// The keys of the step that each destination heeds for itself.
-const HANDED_DOWN: [&str; 3] = ["retry", "timeout", "settle"];
+const HANDED_DOWN: [&str; 4] = ["retry", "rate", "timeout", "settle"];
 
 struct Target {
     /// What the output and the ledger call it.
@@ -59,7 +59,7 @@ impl Compiler<'_> {
 
     /// Takes from the step around the destinations the keys that are theirs, and refuses those that make no sense.
     pub fn finish_publish(&mut self, node: &mut Node, item: &yaml::Node) {
-        (node.retry, node.timeout) = (None, None);
+        (node.retry, node.rate, node.timeout) = (None, None, None);
         for key in ["verify", "if_in_doubt", "idempotent"] {
             if let Some(span) = key_span(item, key) {
                 self.mistake(span, format!("`publish` settles its own doubts, so it takes no `{key}`"), None);

@@ -21,7 +21,7 @@ pub fn step_keys<'k>() -> impl Iterator<Item = &'k str> {
 }
 
 /// Keys that say how a step is carried out, not what it is. Changing them leaves it the same step for a resume.
-const HANDLING_KEYS: [&str; 15] = [
+const HANDLING_KEYS: [&str; 16] = [
     "concurrency",
     "needs",
     "on_error",
@@ -31,6 +31,7 @@ const HANDLING_KEYS: [&str; 15] = [
     "if_in_doubt",
     "on_update",
     "retry",
+    "rate",
     "timeout",
     "timeoutMs",
     "verify",
@@ -98,6 +99,7 @@ impl Compiler<'_> {
             follows_updates,
             retry: key("retry").and_then(|retry| self.retry(retry)),
             timeout: self.timeout(key("timeout"), key("timeoutMs").or(written.timeout_ms.as_ref())),
+            rate: key("rate").and_then(|rate| self.rate(rate)),
             once,
             verify,
             settle: self.duration(key("settle")).unwrap_or(DEFAULT_SETTLE),

@@ -8,7 +8,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value as Json;
 
 use super::{Api, Model};
-use crate::failure::Failure;
+use crate::failure::{Failure, Trouble};
 use crate::web::outcome;
 
 /// Whether the request was turned down as malformed, with one of `words` in the reason.
@@ -46,6 +46,7 @@ fn refusal(status: StatusCode, body: &str, headers: &HeaderMap, model: &Model) -
         _ if model.api == Api::Ollama && body.contains("exceeds the") && body.contains("context") => {
             Failure::lasting(message).help("shorten the prompt, or start Ollama with a larger OLLAMA_CONTEXT_LENGTH")
         }
+        429 if passes => Failure::passing(message).retry_after(asked_wait(body, headers)).caused_by(Trouble::Busy),
         _ if passes => Failure::passing(message).retry_after(asked_wait(body, headers)),
         code if matches!(code, 401 | 403) || body.contains("API_KEY_INVALID") => {
             Failure::lasting(message).help(format!("check {}", model.key_variable))

@@ -26,6 +26,10 @@ impl StandIn for Recorder {
         Reply::Run
     }
 
+    fn lets_effects_happen(&self) -> bool {
+        true
+    }
+
     fn witness(&self, cue: &Cue<'_>, output: Result<Json>) {
         let frame = &cue.task().frame;
         // A test answers for a browser block or an agent whole, and has no doubt to verify.

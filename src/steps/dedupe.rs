@@ -6,10 +6,13 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::memory::Listing;
-use super::{Context, Period, Step};
+use super::web::OneOrMany;
+use super::{Context, Mistake, Period, Step};
+use crate::duration;
 use crate::failure::{Failure, Result, suggest};
 
 const DAY: Duration = Duration::from_secs(86_400);
+const MOST_KEY_FIELDS: usize = 32;
 
 /// Keeps the items that no run has dealt with yet, and reserves them for this one.
 #[derive(Deserialize, JsonSchema)]
@@ -18,8 +21,12 @@ pub struct Dedupe {
     /// The list to choose from.
     #[schemars(with = "Vec<Json>")]
     items: Json,
-    /// The field that tells items apart, such as `url` or `author.id`. Not needed for a list of scalars.
-    key: Option<String>,
+    /// The field that tells items apart, such as `url` or `author.id`, or a list of fields. Not needed for a list of scalars.
+    key: Option<OneOrMany<String>>,
+    /// The field with the title. An item is also dropped if its title, or its `url` or `link`, is nearly that of another.
+    similar: Option<String>,
+    /// How long `similar` compares new titles with an item's. Default: `3d`.
+    recent: Option<Period>,
     /// Fields whose change hands a seen item out again, for `publish` to edit its posts.
     #[serde(default)]
     watch: Vec<String>,
@@ -28,6 +35,8 @@ pub struct Dedupe {
     scope: String,
     /// Hand out at most this many for which nothing has been sent. The rest stay new.
     limit: Option<usize>,
+    /// Makes `limit` hold for this period, across runs. The rest are kept for later, even if the source drops them.
+    per: Option<Period>,
     /// What to hand out when the memory is empty. Default: `all`.
     first_run: Option<FirstRun>,
     /// How long a key is kept after its source last listed it. Default: `180d`.
@@ -48,22 +57,55 @@ impl Step for Dedupe {
     const SOURCE_OPTION: Option<&'static str> = Some("items");
     type Output = Vec<Json>;
 
+    fn check(written: &Json) -> Result<(), Mistake> {
+        let has = |option: &str| !written[option].is_null();
+        let is_zero = |option: &str| {
+            written[option] == 0
+                || written[option].as_str().is_some_and(|text| duration::parse(text) == Ok(Duration::ZERO))
+        };
+        if has("per") && !has("limit") {
+            Err(Mistake::new("per", "`per` has no meaning without `limit`").help("as in `limit: 4, per: 1h`"))
+        } else if has("recent") && !has("similar") {
+            Err(Mistake::new("recent", "`recent` has no meaning without `similar`"))
+        } else if let Some(option) = ["per", "recent"].into_iter().find(|option| is_zero(option)) {
+            Err(Mistake::new(option, format!("`{option}` must be longer than zero")))
+        } else if written["similar"].is_boolean() {
+            Err(Mistake::new("similar", "`similar` names the field with the title").help("as in `similar: title`"))
+        } else if written["key"].as_array().is_some_and(|fields| !(1..=MOST_KEY_FIELDS).contains(&fields.len())) {
+            Err(Mistake::new("key", format!("a `key` has from 1 to {MOST_KEY_FIELDS} fields")))
+        } else {
+            Ok(())
+        }
+    }
+
     async fn run(self, cx: &Context) -> Result<Vec<Json>> {
+        let key_fields = OneOrMany::list(self.key);
+        let keep = self.keep.map_or(180 * DAY, |keep| keep.0);
+        match self.per {
+            Some(_) if self.limit.is_none() => return Err(Failure::usage("`per` has no meaning without `limit`")),
+            Some(per) if per.0 > keep => {
+                return Err(Failure::usage(
+                    "`per` is longer than `keep`, so what was handed out would be forgotten too soon",
+                ));
+            }
+            _ => {}
+        }
         // A source that was skipped or has failed says nothing about what it lists.
         let (listed, has_listed) =
             if let Json::Array(listed) = self.items { (listed, true) } else { (Vec::new(), false) };
         let mut keys = HashSet::with_capacity(listed.len());
         let mut items = Vec::with_capacity(listed.len());
         for (index, item) in listed.into_iter().enumerate() {
-            let key =
-                key_of(&item, self.key.as_deref()).map_err(|failure| failure.within(format_args!("item {index}")))?;
+            let key = key_of(&item, &key_fields).map_err(|failure| failure.within(format_args!("item {index}")))?;
             if keys.insert(key.clone()) {
                 items.push((key, item));
             }
         }
-        let is_absent = |field: &&String| items.iter().all(|(_, item)| field_of(item, field).is_none());
-        if let Some(((_, first), field)) = items.first().zip(self.watch.iter().find(is_absent)) {
-            let mut failure = Failure::usage(format!("no item has the field `{field}`, which `watch` names"));
+        let is_absent = |(_, field): &(&str, &String)| items.iter().all(|(_, item)| field_of(item, field).is_none());
+        let watched = self.watch.iter().map(|field| ("watch", field));
+        let absent = watched.chain(self.similar.iter().map(|field| ("similar", field))).find(is_absent);
+        if let Some(((_, first), (option, field))) = items.first().zip(absent) {
+            let mut failure = Failure::usage(format!("no item has the field `{field}`, which `{option}` names"));
             failure.help = suggest(field, fields_of(first));
             return Err(failure);
         }
@@ -72,11 +114,13 @@ impl Step for Dedupe {
             field_of,
             scope: self.scope,
             items: has_listed.then_some(items),
-            key_field: self.key.unwrap_or_default(),
-            key_of: |item, field| key_of(item, Some(field).filter(|field| !field.is_empty())).ok(),
+            key_field: name_of(&key_fields),
+            key_of: |item, name| key_of(item, &fields_named(name)).ok(),
             limit: self.limit,
+            per: self.per.map(|per| per.0),
+            similar: self.similar.map(|field| (field, self.recent.map_or(3 * DAY, |recent| recent.0))),
             skip_first_run: self.first_run == Some(FirstRun::None),
-            keep: self.keep.map_or(180 * DAY, |keep| keep.0),
+            keep,
             give_up: self.give_up.map_or(7 * DAY, |give_up| give_up.0),
         };
         cx.host.memory()?.reserve(listing).await
@@ -91,7 +135,32 @@ fn field_of<'i>(item: &'i Json, field: &str) -> Option<&'i Json> {
     item.get(field).or_else(|| field.split('.').try_fold(item, |value, name| value.get(name)))
 }
 
-fn key_of(item: &Json, field: Option<&str>) -> Result<String> {
+/// The `key` option as the memory keeps it: one field as it is, and several as a JSON list.
+fn name_of(fields: &[String]) -> String {
+    if fields.len() > 1 { Json::from(fields).to_string() } else { fields.concat() }
+}
+
+fn fields_named(name: &str) -> Vec<String> {
+    serde_json::from_str(name).unwrap_or_else(|_| Vec::from_iter((!name.is_empty()).then(|| name.to_owned())))
+}
+
+/// Of several fields, some may be empty, as the cells of a table are.
+fn key_of(item: &Json, fields: &[String]) -> Result<String> {
+    if fields.len() <= 1 {
+        return key_in(item, fields.first().map(String::as_str));
+    }
+    let part = |field: &String| match field_of(item, field) {
+        Some(value) if value.is_null() || value == "" => Ok(String::new()),
+        _ => key_in(item, Some(field)),
+    };
+    let parts = fields.iter().map(part).collect::<Result<Vec<_>>>()?;
+    if parts.iter().all(String::is_empty) {
+        return Err(Failure::usage(format!("its key fields `{}` are all empty", fields.join("`, `"))));
+    }
+    Ok(Json::from(parts).to_string())
+}
+
+fn key_in(item: &Json, field: Option<&str>) -> Result<String> {
     let fields = || fields_of(item);
     let Some(field) = field else {
         return scalar_text(item).ok_or_else(|| {

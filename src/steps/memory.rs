@@ -22,6 +22,10 @@ pub struct Listing {
     /// What an item has in one of those.
     pub field_of: for<'i> fn(&'i Json, &str) -> Option<&'i Json>,
     pub limit: Option<usize>,
+    /// The period for which `limit` holds, if not for one run.
+    pub per: Option<Duration>,
+    /// The field with an item's title, and how long a title is compared with new ones.
+    pub similar: Option<(String, Duration)>,
     /// On the very first run, count everything as seen.
     pub skip_first_run: bool,
     pub keep: Duration,

@@ -12,7 +12,7 @@ use super::runs::{OPEN, reap};
 use super::{
     Attempted, Connection, Durability, ItemId, Items, Key, MemoryName, Row, RunSeq, StepOutline, StepRecord, Store,
 };
-use super::{execute, insert, memories, outline, rows, value, values};
+use super::{execute, insert, memories, outline, quota, rows, value, values};
 use crate::failure::Result;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -51,6 +51,7 @@ impl Store {
         run: RunSeq,
         is_resumed: bool,
         steps: Vec<StepOutline>,
+        now: i64,
     ) -> Result<Backlog> {
         self.write(Durability::Committed, move |db| {
             let names = outline::reconcile(db, &flow, &steps)?;
@@ -58,6 +59,9 @@ impl Store {
             let sql = "UPDATE items SET state = 'unfinished' WHERE flow = ? AND state <> 'seen' AND state = 'reserved' \
                        AND NOT EXISTS (SELECT 1 FROM runs WHERE seq = items.run AND status IN ('running', 'waiting', 'in_doubt'))";
             execute(db, sql, [&flow])?;
+            if !is_resumed {
+                quota::release_due(db, &flow, now)?;
+            }
             let sql = "SELECT id, memory, origin, cohort, waits_for FROM items INDEXED BY items_of_flow WHERE flow = ?1 AND state <> 'seen' \
                        AND ((state = 'unfinished' AND NOT ?3) OR (state = 'reserved' AND run = ?2)) AND key <> ?4 ORDER BY failed_at NULLS FIRST, id";
             let item = |row: &Row<'_>| Ok(Unfinished { id: row.get(0)?, memory: row.get(1)?, origin: row.get(2)?, cohort: row.get(3)?, waits_for: row.get(4)? });

@@ -6,12 +6,15 @@ use std::sync::Arc;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
+use super::quota::{self, MOST_HELD_BACK, Quota};
 use super::records::AsJson;
+use super::stories::{self, Repeat, Stories};
 use super::updates::{self, Watched};
 use super::{Attempted, Connection, Durability, ItemId, Items, Key, MemoryName, Row, RunSeq, StepRecord, Store};
 use super::{execute, insert, ledger, memories, restored, row, rows, value};
 use crate::failure::{Failure, Result};
 use crate::platform::shell_quote;
+use crate::stories::Story;
 
 /// About what a seen item takes in the file, with its index.
 const ROW_BYTES: usize = 120;
@@ -60,6 +63,10 @@ pub struct Offer {
     /// The `key` option.
     pub key_field: String,
     pub limit: usize,
+    /// With `per`, the limit holds for a period, across runs.
+    pub quota: Option<Quota>,
+    /// With `similar`, how long a title is compared with new ones.
+    pub recent_ms: Option<i64>,
     /// The list was made from other items, which will not bring it again.
     pub is_listed_once: bool,
     pub skip_first_run: bool,
@@ -74,6 +81,7 @@ pub struct Offered {
     /// The key that it has if its address is written with the other one of `http` and `https`.
     pub twin: Option<Key>,
     pub watched: Option<Watched>,
+    pub story: Option<Box<Story>>,
     /// Sealed JSON.
     pub value: String,
 }
@@ -88,6 +96,12 @@ pub struct Handout {
     pub rows: Vec<StepRecord>,
     /// Unfinished items for which `limit` left no room.
     pub held_back: Vec<ItemId>,
+    /// How many items wait for a place in the quota, and in how many milliseconds one is free.
+    pub queued: usize,
+    pub next_place_in: Option<i64>,
+    /// How many new items were not stored, because too many wait already.
+    pub turned_away: usize,
+    pub repeats: Vec<Repeat>,
 }
 
 #[derive(Debug)]
@@ -169,7 +183,9 @@ fn reserve(db: &Connection, name: &MemoryName, holder: &Holder, offer: &Offer, k
     let Some((memory, is_first_run)) = memories::find(db, name, takes_new)? else { return Ok(Handout::default()) };
     execute(db, "UPDATE memories SET give_up = ?2 WHERE id = ?1 AND give_up <> ?2", [memory, offer.give_up_ms])?;
     let (fields, starts_over) = key_fields(db, memory, name, offer, key_of)?;
-    let mut new = if takes_new { note_listing(db, memory, holder, offer, &fields, key_of)? } else { Vec::new() };
+    let had_quota = quota::save(db, memory, offer.quota)?;
+    let Unknown { mut new, mut seen } =
+        if takes_new { note_listing(db, memory, holder, offer, &fields, key_of)? } else { Unknown::default() };
     if !new.is_empty() {
         super::watched::note_new_item(db, holder.run, holder.now)?;
     }
@@ -200,13 +216,23 @@ fn reserve(db: &Connection, name: &MemoryName, holder: &Holder, offer: &Offer, k
         )
     };
     if (is_first_run && offer.skip_first_run) || (starts_over && !new.is_empty()) {
-        new.drain(..).try_for_each(|position| add(position, "seen").map(drop))?;
+        seen.append(&mut new);
+    }
+    seen.into_iter().try_for_each(|position| add(position, "seen").map(drop))?;
+    let stories = offer.recent_ms.filter(|_| takes_new).map(|recent| Stories::open(db, memory, holder.now, recent));
+    let stories = stories.transpose()?;
+    if let Some(stories) = &stories {
+        offer.items.iter().try_for_each(|item| stories.note(item))?;
     }
     if starts_over && takes_new && !offer.items.is_empty() {
         execute(db, "UPDATE memories SET starts_over = FALSE WHERE id = ?", [memory])?;
     }
 
-    let open = open_items(db, memory, holder)?;
+    let mut candidates = holder.candidates(db, memory)?;
+    if had_quota && holder.wanted.takes_new && holder.wanted.only.is_none() {
+        candidates.extend(quota::release_to(db, memory, holder)?);
+    }
+    let open = open_items(db, candidates, holder)?;
     let positions: HashMap<Key, usize> = offer
         .items
         .iter()
@@ -218,7 +244,9 @@ fn reserve(db: &Connection, name: &MemoryName, holder: &Holder, offer: &Offer, k
     ids.sort_unstable();
     let frozen = ledger::having(db, &ids, FREEZES)?;
     let taken = count_taken(db, memory, holder)?;
-    let mut room = offer.limit.saturating_sub(taken);
+    let taken_by_others = offer.quota.map_or(Ok(0), |quota| quota.taken_by_others(db, memory, holder))?;
+    let mut room = offer.limit.saturating_sub(taken + taken_by_others);
+    let take_place = |item| offer.quota.map_or(Ok(()), |_| quota::take_place(db, item, holder.now));
 
     let mut handout = Handout::default();
     let hand_out = |item: Open, handout: &mut Handout, room: &mut usize| {
@@ -228,9 +256,11 @@ fn reserve(db: &Connection, name: &MemoryName, holder: &Holder, offer: &Offer, k
             return Attempted::Ok(());
         } else if counts && *room == 0 {
             handout.held_back.push(item.id);
-            return Ok(());
+            return offer.quota.map_or(Ok(()), |_| quota::put_off(db, item.id, holder.now));
+        } else if counts {
+            *room -= 1;
+            take_place(item.id)?;
         }
-        *room -= usize::from(counts);
         holder.take(db, item.id)?;
         handout.items.push(match listed.filter(|_| !frozen.contains(&item.id)) {
             Some(position) => Reserved::Listed(item.id, position),
@@ -248,15 +278,46 @@ fn reserve(db: &Connection, name: &MemoryName, holder: &Holder, offer: &Offer, k
     untried.into_iter().try_for_each(|item| hand_out(item, &mut handout, &mut room))?;
     // A run takes on as many new items during an outage as it would without one, so the source may drop them.
     let is_asking_again = holder.wanted.again.is_empty() && taken > 0;
-    let quota = if is_asking_again { room } else { offer.limit };
+    if offer.quota.is_some() && takes_new {
+        handout.queued = quota::count_held_back(db, memory, &holder.flow)?;
+    }
     // After a restore, those past the limit are stored too, or a later run would take them for new.
     let keeps_all = offer.is_listed_once || (!new.is_empty() && restored::is_behind(db, memory, holder.run)?);
-    for position in new.into_iter().take(if keeps_all { usize::MAX } else { quota }) {
-        let id = add(position, if room > 0 { "reserved" } else { "unfinished" })?;
-        handout.items.extend((room > 0).then_some(Reserved::Listed(id, position)));
-        room = room.saturating_sub(1);
+    let mut may_store = match offer.quota {
+        _ if keeps_all => usize::MAX,
+        Some(_) if handout.queued == 0 => room.saturating_add(MOST_HELD_BACK),
+        Some(_) => MOST_HELD_BACK.saturating_sub(handout.queued),
+        None if is_asking_again => room,
+        None => offer.limit,
+    };
+    for position in new {
+        let item = &offer.items[position];
+        if let Some((stories, story)) = stories.as_ref().zip(item.story.as_deref())
+            && let Some(repeat) = stories.find(position, story)?
+        {
+            stories.note_repeat(add(position, "seen")?, story, &repeat)?;
+            handout.repeats.push(repeat);
+            continue;
+        } else if may_store == 0 {
+            handout.turned_away += usize::from(offer.quota.is_some());
+            continue;
+        }
+        may_store -= 1;
+        if room > 0 && handout.queued == 0 {
+            let id = add(position, "reserved")?;
+            take_place(id)?;
+            handout.items.push(Reserved::Listed(id, position));
+            room -= 1;
+        } else {
+            add(position, if offer.quota.is_some() { "held_back" } else { "unfinished" })?;
+            handout.queued += usize::from(offer.quota.is_some());
+        }
+        stories.iter().try_for_each(|stories| stories.note(item))?;
     }
     failed.into_iter().try_for_each(|item| hand_out(item, &mut handout, &mut room))?;
+    if let Some(quota) = offer.quota.filter(|_| handout.queued > 0) {
+        handout.next_place_in = quota.next_free_in(db, memory, holder.now)?;
+    }
     if takes_new && !offer.items.is_empty() {
         restored::catch_up(db, memory, holder.run)?;
     }
@@ -286,7 +347,7 @@ fn count_taken(db: &Connection, memory: i64, holder: &Holder) -> Attempted<usize
     Ok(held.len() - retried.iter().filter(|item| !sent.contains(item)).count())
 }
 
-fn open_items(db: &Connection, memory: i64, holder: &Holder) -> Attempted<Vec<Open>> {
+fn open_items(db: &Connection, candidates: Vec<ItemId>, holder: &Holder) -> Attempted<Vec<Open>> {
     let sql = "SELECT id, key, value, state = 'reserved', is_begun, failed_at IS NOT NULL, place IN ('', ?2) FROM items \
                WHERE id = ?1 AND (state = 'unfinished' OR (state = 'reserved' AND run = ?3 AND step = ?4))";
     let open = |row: &Row<'_>| {
@@ -301,7 +362,7 @@ fn open_items(db: &Connection, memory: i64, holder: &Holder) -> Attempted<Vec<Op
         })
     };
     let find = |id| row(db, sql, params![id, holder.place, holder.run, holder.step], open).transpose();
-    holder.candidates(db, memory)?.into_iter().filter_map(find).collect()
+    candidates.into_iter().filter_map(find).collect()
 }
 
 /// Each `key` option that the memory has had, the present one last, and whether `state rekey` has been given.
@@ -335,6 +396,14 @@ fn key_fields(
     Ok((fields, starts_over))
 }
 
+/// The positions of the listed items whose keys are not in the memory.
+#[derive(Default)]
+struct Unknown {
+    new: Vec<usize>,
+    /// Under an earlier `key` they were one with another item, and either may be the one that was sent.
+    seen: Vec<usize>,
+}
+
 /// Notes that the known keys are still listed, drops those that have not been for too long, and
 /// gives the positions of the unknown ones.
 fn note_listing(
@@ -344,7 +413,7 @@ fn note_listing(
     offer: &Offer,
     fields: &[String],
     key_of: &KeyOf,
-) -> Attempted<Vec<usize>> {
+) -> Attempted<Unknown> {
     // Ages are kept to within a hundredth, so that a frequent poll of a long list writes nothing.
     let (now, slack) = (holder.now, offer.keep_ms / 100);
     let find = "SELECT id, listed_at, state <> 'seen' AND (value <> ?3 OR origin <> ?4) FROM items WHERE memory = ?1 AND key = ?2";
@@ -377,26 +446,31 @@ fn note_listing(
     let has_keys =
         !unknown.is_empty() && value::<bool>(db, "SELECT 1 FROM items WHERE memory = ? LIMIT 1", [memory])?.is_some();
     let present = fields.len() - 1;
-    let mut new = Vec::with_capacity(unknown.len());
+    let (mut found, mut taken_over) = (Unknown::default(), HashSet::new());
     for position in unknown {
         let item = &offer.items[position];
         let former =
             fields[..present].iter().enumerate().filter_map(|(field, name)| Some((field, key_of(&item.value, name)?)));
-        let mut others = item
+        let others = item
             .twin
             .map(|twin| (present, twin))
             .into_iter()
             .chain(former)
             .filter(|(_, key)| has_keys && !is_listed(key));
         let sql = "UPDATE items SET key = ?, label = ?, key_field = ?, listed_at = ? WHERE memory = ? AND key = ? AND key_field = ?";
-        let is_known = others.try_fold(false, |is_known, (field, key)| {
-            Attempted::Ok(
-                is_known
-                    || execute(db, sql, params![item.key, item.label, present as i64, now, memory, key, field as i64])?
-                        > 0,
-            )
-        })?;
-        new.extend((!is_known).then_some(position));
+        let mut list = Some(&mut found.new);
+        for (field, key) in others {
+            if execute(db, sql, params![item.key, item.label, present as i64, now, memory, key, field as i64])? > 0 {
+                taken_over.insert((field, key));
+                list = None;
+                break;
+            } else if taken_over.contains(&(field, key)) {
+                list = Some(&mut found.seen);
+            }
+        }
+        if let Some(list) = list {
+            list.push(position);
+        }
     }
 
     // An empty list is more often an outage than the truth, and expires nothing.
@@ -407,7 +481,8 @@ fn note_listing(
             "memory = ? AND state = 'seen' AND listed_at < ?",
             [memory, now - offer.keep_ms - slack],
         )?;
+        stories::delete_orphans(db, memory)?;
         execute(db, "UPDATE memories SET swept_at = ? WHERE id = ?", [now, memory])?;
     }
-    Ok(new)
+    Ok(found)
 }

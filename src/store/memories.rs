@@ -64,7 +64,7 @@ pub struct MemorySummary {
 #[derive(Debug, Serialize)]
 pub struct OpenItem {
     pub key: String,
-    /// `reserved`, `unfinished`, `parked` or `in_doubt`; `seen`, `done` or `kept`.
+    /// `reserved`, `unfinished`, `held_back`, `parked` or `in_doubt`; `seen`, `done` or `kept`.
     pub state: String,
     pub run: Option<String>,
     pub since: Option<Timestamp>,
@@ -152,6 +152,8 @@ impl Store {
                 )?;
             match &of.key {
                 None => {
+                    let sql = format!("DELETE FROM story_marks WHERE memory IN {SELECTED}");
+                    execute(db, &sql, params![of.flow, of.step, scope])?;
                     execute(
                         db,
                         &format!("DELETE FROM memories WHERE id IN {SELECTED}"),

@@ -23,7 +23,7 @@ const COPY_LEDGER: &str = "
     UPDATE items SET state = 'parked' WHERE state = 'reserved';
     INSERT INTO ledger SELECT * FROM real.ledger WHERE subject IN (SELECT id FROM items WHERE state <> 'seen'
         UNION SELECT subject FROM members JOIN items ON id BETWEEN first AND last WHERE state <> 'seen' UNION SELECT context FROM origins);";
-const COPY_KEYS: [&str; 3] = ["items", "kept", "once"];
+const COPY_KEYS: [&str; 4] = ["items", "kept", "once", "story_marks"];
 
 impl Store {
     /// A store that remembers what this one does of these flows, and has no runs. It lasts as long as its folder.

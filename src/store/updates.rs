@@ -32,8 +32,8 @@ pub(super) fn is_update(db: &Connection, subject: i64) -> Attempted<bool> {
 /// Compares a known item with what its source lists now, and reserves it if it is seen and has changed.
 pub(super) fn note(db: &Connection, id: ItemId, holder: &Holder, listed: &Offered) -> Attempted<()> {
     let Some(Watched { fields, values }) = listed.watched else { return Ok(()) };
-    let sql = "SELECT state = 'seen', state = 'unfinished' OR (state = 'reserved' AND run = ?2), is_outdated, \
-               watched_fields, watched_values FROM items WHERE id = ?1";
+    let sql = "SELECT state = 'seen', state IN ('unfinished', 'held_back') OR (state = 'reserved' AND run = ?2), is_outdated, \
+               watched_fields, watched_values FROM items WHERE id = ?1 AND same_as IS NULL";
     let read = |row: &Row<'_>| {
         Ok(Known {
             is_seen: row.get(0)?,

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::outline::{self, Known};
 use super::steps::{self, WITHOUT_REPLY};
 use super::{Attempted, Connection, Effect, ItemId, Purpose, Row, Run, RunSeq, StepRecord, StepStatus, Store};
-use super::{ledger, rows};
+use super::{ledger, quota, rows};
 use crate::failure::Result;
 
 #[derive(Debug, Clone, Serialize)]
@@ -24,6 +24,7 @@ struct Waiting {
     /// A line for each step and server that it was held back from.
     destinations: Option<String>,
     is_dropped: bool,
+    is_held_back: bool,
 }
 
 impl Store {
@@ -61,7 +62,7 @@ impl Store {
 
 /// For each unfinished or parked item of a memory.
 pub(super) fn waits(db: &Connection, memory: i64) -> Attempted<HashMap<ItemId, Wait>> {
-    let sql = "SELECT id, flow, run, waits_for, is_dropped FROM items \
+    let sql = "SELECT id, flow, run, waits_for, is_dropped, state = 'held_back' FROM items \
                WHERE memory = ? AND state <> 'seen' AND state <> 'reserved' AND flow IS NOT NULL ORDER BY id";
     let waiting = |row: &Row<'_>| {
         Ok(Waiting {
@@ -70,9 +71,12 @@ pub(super) fn waits(db: &Connection, memory: i64) -> Attempted<HashMap<ItemId, W
             run: row.get(2)?,
             destinations: row.get(3)?,
             is_dropped: row.get(4)?,
+            is_held_back: row.get(5)?,
         })
     };
-    let items = rows(db, sql, [memory], waiting)?;
+    let (held_back, items): (Vec<_>, Vec<_>) =
+        rows(db, sql, [memory], waiting)?.into_iter().partition(|item| item.is_held_back);
+    let for_its_turn = Wait { step: None, reason: quota::reason(db, memory)? };
     let ledger = ledger::rows_of(db, &items.iter().map(|item| item.id).collect::<Vec<_>>())?;
     let rows_by_item = by_item(&ledger, |record| record.ledger.as_ref().map_or(&[], |row| &row.items[..]));
     // A read has no row in the ledger, so its failure is only in the records of the item's last run.
@@ -92,7 +96,7 @@ pub(super) fn waits(db: &Connection, memory: i64) -> Attempted<HashMap<ItemId, W
             [&rows_by_item, &failures_by_item].map(|records| records.get(&item.id).map_or(&[][..], Vec::as_slice));
         (item.id, wait_of(item, &outlines[&item.flow], rows, failures))
     };
-    Ok(items.iter().map(wait).collect())
+    Ok(items.iter().map(wait).chain(held_back.iter().map(|item| (item.id, for_its_turn.clone()))).collect())
 }
 
 fn by_item(records: &[StepRecord], items_of: fn(&StepRecord) -> &[ItemId]) -> HashMap<ItemId, Vec<&StepRecord>> {

@@ -33,7 +33,9 @@ pub use client::Client;
 pub use download::Download;
 pub use pages::{ACCEPT_HTML, ACCEPT_MARKDOWN};
 pub use reply::{Reply, Response};
-pub use request::{Body, Part, Request, parse_url, type_of_file, with_other_scheme, without_nulls};
+pub use request::{
+    Body, Part, Request, is_tracking_parameter, parse_url, type_of_file, with_other_scheme, without_nulls,
+};
 pub use reqwest::Method;
 
 use crate::failure::{Failure, Result};

@@ -247,6 +247,15 @@ pub fn with_other_scheme(address: &str) -> Option<String> {
     address.strip_prefix("https://").map(|rest| format!("http://{rest}")).or_else(secure)
 }
 
+/// Whether a `name=value` of a query only tells where a visitor came from.
+pub fn is_tracking_parameter(pair: &str) -> bool {
+    const FAMILIES: [&str; 6] = ["utm_", "mtm_", "pk_campaign", "at_medium", "at_campaign", "_hs"];
+    const NAMES: &str = "fbclid gclid gclsrc dclid gbraid wbraid msclkid twclid ttclid yclid igshid mc_cid mc_eid mkt_tok \
+        _ga _gl ref_src ocid cmpid smid ncid wt_mc wt.mc_id xtor";
+    let name = pair.split('=').next().unwrap_or_default().to_ascii_lowercase();
+    FAMILIES.iter().any(|family| name.starts_with(family)) || NAMES.split(' ').any(|known| known == name)
+}
+
 /// The media type that a file's extension suggests.
 pub fn type_of_file(path: &Path) -> &'static str {
     mime_guess::from_path(path).first_raw().unwrap_or("application/octet-stream")

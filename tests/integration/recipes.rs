@@ -72,6 +72,38 @@ fn a_price_that_drops_by_five_percent_is_reported_once() {
     assert!(alerts[0].starts_with("Lamp 30 fell from 1000"), "{alerts:?}");
 }
 
+#[test]
+fn rows_are_looked_up_at_the_rate() {
+    let site = Site::answering(|request| axum::Json(json!({"path": request.path})));
+    let project = Project::with_flow(&recipe("look-up", &site));
+    project.write("orders.csv", "parcel\na\nb\nc\n");
+    let began = std::time::Instant::now();
+    project.run().exits(0);
+    assert!(began.elapsed().as_millis() >= 400);
+    assert_eq!(Vec::from_iter(project.read("parcels.csv").lines()), ["path", "/parcels/a", "/parcels/b", "/parcels/c"]);
+}
+
+#[test]
+fn four_stories_go_out_in_an_hour_and_none_twice() {
+    let site = Site::answering(|request| {
+        let entry = |id| {
+            format!(
+                "<item><guid>{id}</guid><link>https://town.example/{id}</link><title>Pier {} reopens</title></item>",
+                id / 2
+            )
+        };
+        let feed = format!("<rss version='2.0'><channel>{}</channel></rss>", (0..12).map(entry).collect::<String>());
+        if request.method == "POST" { accepted() } else { feed.into_response() }
+    });
+    let project = Project::with_flow(&recipe("four-an-hour", &site));
+    project.run().exits(0);
+    project.run().exits(0);
+    let titles: Vec<_> =
+        site.received().iter().filter(|it| it.method == "POST").map(|it| it.json()["title"].clone()).collect();
+    assert_eq!(titles, ["Pier 0 reopens", "Pier 1 reopens", "Pier 2 reopens", "Pier 3 reopens"]);
+    assert_eq!(project.openclaw(&["state", "list"]).stdout.matches("held_back").count(), 2);
+}
+
 /// Lists five invoices, and one more at each stage: newest first, three to a page.
 fn portal(stage: usize, request: &Received) -> Response {
     const LOGIN: &str = "<form method=post><label>Email <input name=email></label>\

@@ -63,6 +63,11 @@ impl Task {
         self.frame.pass.has_items && self.node.traits.feeds_effect
     }
 
+    /// Whether it matters which server it talks to: one that is down is left alone, and one that is busy slows a loop.
+    pub fn has_destination(&self) -> bool {
+        self.is_for_items() || self.frame.in_loop
+    }
+
     pub fn has_verify(&self) -> bool {
         self.frame.verifier.is_some()
     }
@@ -277,6 +282,15 @@ fn for_finding(frame: &Frame, node: &Node) -> Frame {
         Arc::make_mut(&mut pass.wanted).takes_new = false;
     }
     frame
+}
+
+/// Whether an attempt would only give the step's earlier result.
+pub fn is_settled(frame: &Frame, node: &Node) -> bool {
+    frame.earlier(node).is_some_and(|earlier| match earlier.record.status {
+        StepStatus::Succeeded => still_stands(frame, node, &earlier.record),
+        StepStatus::Rejected => earlier.record.asked_at.is_some(),
+        _ => false,
+    })
 }
 
 /// Whether a step that succeeded before is kept, and not run again.

@@ -7,7 +7,7 @@
 //!
 //! From the outside in: [`backlog`] makes a run of passes through the flow, [`block`] orders steps, [`each`] loops,
 //! [`step`] decides whether a step runs, [`recovery`] deals with its failure, [`delivery`] finds the items that
-//! lack it, [`tries`] repeats it, and [`action`] has it attempted.
+//! lack it, [`tries`] repeats it, [`pace`] has it wait for its turn, and [`action`] has it attempted.
 
 mod action;
 mod apart;
@@ -30,6 +30,7 @@ mod kept_lists;
 mod ledger;
 mod lineage;
 mod once;
+mod pace;
 #[cfg(feature = "temporal")]
 mod packing;
 mod pass;
@@ -38,6 +39,7 @@ mod port;
 mod recovery;
 mod report;
 mod sent_values;
+mod slowdown;
 mod sources;
 mod step;
 mod tries;

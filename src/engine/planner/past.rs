@@ -11,6 +11,7 @@ use super::destinations::Destinations;
 use super::detour::Results;
 use super::frame::Frame;
 use super::ledger::Ledger;
+use super::pace::Paces;
 use crate::failure::{Failure, Result};
 use crate::flow::{Block, Body, FALLBACK, Node, Plan};
 use crate::store::{Effect, ItemId, Items, StepRecord};
@@ -46,6 +47,7 @@ pub struct Past {
     pub is_resumed: bool,
     pub ledger: Ledger,
     pub(super) destinations: Mutex<Destinations>,
+    pub(super) paces: Mutex<Paces>,
     pub(super) results: Mutex<Results>,
     /// The flow and the inputs of the pass that is under way, from which a detour starts.
     pub(super) top: Mutex<Option<(Arc<BoundFlow>, Arc<Json>)>>,

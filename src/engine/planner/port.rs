@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::pass::Memory;
 use super::{Earlier, Entry, Origin, Outcome, Task};
 use crate::failure::{Failure, Result};
-use crate::store::{Backlog, ItemId, OnceKey, StepOutline, StepRecord};
+use crate::store::{Backlog, ItemId, NextTurn, OnceKey, StepOutline, StepRecord};
 
 /// Pairs an event with the command that it answers.
 pub type Ticket = u64;
@@ -23,7 +23,7 @@ pub enum Command {
     /// Get a `once` key, waiting for any live run that holds it.
     Claim(Ticket, ClaimRequest),
     Release(OnceKey),
-    /// Ask the store about the flow's unfinished items.
+    /// Ask the store about the flow's unfinished items, or for a turn.
     Consult(Ticket, Question),
     Record(Box<StepRecord>),
     /// Write a record with this output, which no attempt has given.
@@ -53,6 +53,12 @@ pub enum Question {
     StuckCursors,
     /// Which older run of the flow is still at work.
     OlderRun,
+    /// Whether a step with a `rate` may start now, `gap` milliseconds or more after it last did.
+    Turn {
+        step: String,
+        gap: i64,
+        is_effect: bool,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,6 +75,7 @@ pub enum Found {
     /// Each with the run that last had it.
     StuckCursors(Vec<(ItemId, String)>),
     OlderRun(Option<String>),
+    Turn(NextTurn),
 }
 
 #[derive(Debug, Clone)]

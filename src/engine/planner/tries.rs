@@ -7,15 +7,13 @@ use serde_json::json;
 
 use super::destinations::Visit;
 use super::frame::{Frame, Replay};
-use super::{End, Port, Report, action, block, flow, sent_values, step, verify};
+use super::slowdown::LONGEST_RETRY_AFTER;
+use super::{End, Port, Report, action, block, flow, pace, sent_values, step, verify};
 use crate::duration;
 use crate::failure::{Failure, Fault, Trouble};
 use crate::flow::{Body, Node, Retry, compile_call};
 use crate::steps::Role;
 use crate::store::{Effect, StepRecord};
-
-/// A longer `Retry-After` is honoured by not trying again in this run.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 
 pub async fn run(port: &Port, frame: &Frame, node: &Arc<Node>) -> Report {
     let visit = Visit::of(frame, node);
@@ -45,8 +43,12 @@ async fn until_settled(port: &Port, frame: &Frame, node: &Arc<Node>, visit: Opti
     if let Some(report) = Box::pin(verify::settle_earlier(port, frame, node)).await {
         return report;
     }
-    let mut attempt = 1;
+    let (mut attempt, mut host) = (1, None);
     loop {
+        let started = match pace::wait_for_turn(port, frame, node, visit).await {
+            Ok(started) => started,
+            Err(stop) => return Report { host, ..frame.stopped(node, stop) },
+        };
         let mut report = try_once(port, frame, node, attempt, visit).await;
         if report.failure().is_some() && report.committed_at.is_some() {
             report = Box::pin(verify::settle(port, frame, node, report)).await;
@@ -60,7 +62,9 @@ async fn until_settled(port: &Port, frame: &Frame, node: &Arc<Node>, visit: Opti
             may_have_arrived |= failure.may_have_arrived && node.action().is_some();
             failure.may_have_arrived = may_have_arrived;
         }
-        let pause = report.failure().and_then(|failure| pause_before_retry(port, frame, node, failure, attempt));
+        let while_busy = started.and_then(|started| pace::learn(port, frame, node, started, &report, attempt));
+        let pause =
+            report.failure().and_then(|failure| pause_before_retry(port, frame, node, failure, attempt)).or(while_busy);
         let (Some(pause), Some(failure)) = (pause, report.failure().cloned()) else { return report };
         let first_line = failure.message.lines().next().unwrap_or_default();
         port.log(&frame.shown_path(), format!("{first_line}; trying again in {}", duration::show(pause)));
@@ -75,7 +79,7 @@ async fn until_settled(port: &Port, frame: &Frame, node: &Arc<Node>, visit: Opti
         {
             return Report { host: report.host, ..found };
         }
-        attempt += 1;
+        (attempt, host) = (attempt + 1, report.host);
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::{Visit, action, aimed, check_target, required, shown};
 use crate::browser::{self, Conditions, Format, Load, Location, Presence, SnapshotOptions};
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, Trouble};
 use crate::steps::{Context, Markup, Mistake, Step, Url, is_template};
 use crate::syntax::javascript;
 
@@ -50,7 +50,8 @@ impl Step for Open {
             return Ok(location);
         };
         let fault = if matches!(status, 429 | 502..=504) { Failure::passing } else { Failure::lasting };
-        let failure = fault(format!("the page answered with status {status}"));
+        let mut failure = fault(format!("the page answered with status {status}"));
+        failure.trouble = (status == 429).then_some(Trouble::Busy);
         Err(visit.explained(cx, failure.help(format!("to use it all the same, add `expect: [{status}]`"))).await)
     }
 }

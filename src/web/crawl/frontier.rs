@@ -99,9 +99,13 @@ fn bare_host(url: &Url) -> &str {
 
 /// Equal for addresses that differ only in their fragment or in tracking parameters.
 fn identity(url: &Url) -> u128 {
-    let is_tracking = |pair: &str| ["utm_", "fbclid=", "gclid="].iter().any(|name| pair.starts_with(name));
     let mut text = url[..Position::AfterPath].to_owned();
-    for pair in url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty() && !is_tracking(pair)) {
+    for pair in url
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .filter(|pair| !pair.is_empty() && !crate::web::is_tracking_parameter(pair))
+    {
         text.extend(["&", pair]);
     }
     xxh3_128(text.as_bytes())

@@ -10,12 +10,15 @@ mod generated;
 mod items;
 mod memory;
 mod once;
+mod pace;
 mod pauses;
+mod quota;
 mod resume;
 mod returning;
 mod secrets;
 mod sources;
 mod store;
+mod stories;
 mod upgrade;
 mod waiting;
 

@@ -1,0 +1,137 @@
+//! `dedupe`'s `limit` with `per`. An item that finds no place is stored as `held_back`. No run looks at it until a
+//! place is free; it then becomes `unfinished`, and is handed out like any item that an earlier run has left.
+
+use rusqlite::params;
+
+use super::items::Holder;
+use super::{Attempted, Connection, ItemId, Row, execute, row, rows, value};
+
+/// The most items that one memory holds back.
+pub const MOST_HELD_BACK: usize = 100_000;
+
+/// The items that have a place in the period since `?2`. One for which nothing was sent gives its place back.
+const COUNTED: &str =
+    "memory = ?1 AND counted_at IS NOT NULL AND counted_at > ?2 AND (state IN ('seen', 'reserved') OR is_begun)";
+const HELD_BACK: &str = "items INDEXED BY items_held_back WHERE state = 'held_back' AND flow = ?1";
+
+/// At most `items` in any `period` of milliseconds.
+#[derive(Debug, Clone, Copy)]
+pub struct Quota {
+    pub items: i64,
+    pub period: i64,
+}
+
+impl Quota {
+    /// The period is cut short by a hundredth, up to a minute. An hourly run that comes a moment sooner than the
+    /// last one did would otherwise find the hour still full.
+    fn since(self, now: i64) -> i64 {
+        now - self.period + (self.period / 100).min(60_000)
+    }
+
+    /// How many places are taken, other than by what `holder` has been handed for the first time.
+    pub(super) fn taken_by_others(self, db: &Connection, memory: i64, holder: &Holder) -> Attempted<usize> {
+        let sql = format!(
+            "SELECT count(*) FROM items WHERE {COUNTED} AND NOT (state = 'reserved' AND NOT is_begun AND run = ?3 AND step = ?4)"
+        );
+        let count: Option<i64> = value(db, &sql, params![memory, self.since(holder.now), holder.run, holder.step])?;
+        Ok(count.unwrap_or_default() as usize)
+    }
+
+    /// The places that neither are taken, nor will be by items that already wait to be handed out.
+    fn free(self, db: &Connection, memory: i64, flow: &str, now: i64) -> Attempted<i64> {
+        let sql = format!(
+            "SELECT (SELECT count(*) FROM items WHERE {COUNTED}) + (SELECT count(*) FROM items INDEXED BY items_open \
+             WHERE memory = ?1 AND state <> 'seen' AND state = 'unfinished' AND flow = ?3 AND NOT is_begun AND failed_at IS NULL \
+             AND origin IS NOT NULL)"
+        );
+        let taken: Option<i64> = value(db, &sql, params![memory, self.since(now), flow])?;
+        Ok((self.items - taken.unwrap_or_default()).max(0))
+    }
+
+    /// Milliseconds until the oldest place that is taken is free again.
+    pub(super) fn next_free_in(self, db: &Connection, memory: i64, now: i64) -> Attempted<Option<i64>> {
+        let sql = format!("SELECT min(counted_at) FROM items WHERE {COUNTED}");
+        Ok(value::<i64>(db, &sql, [memory, self.since(now)])?.map(|oldest| oldest + self.period - now))
+    }
+}
+
+fn of_memory(db: &Connection, memory: i64) -> Attempted<Option<Quota>> {
+    let sql = "SELECT quota_items, quota_period FROM memories WHERE id = ? AND quota_items IS NOT NULL";
+    row(db, sql, [memory], |row| Ok(Quota { items: row.get(0)?, period: row.get(1)? }))
+}
+
+/// Keeps the step's quota for the start of the next run, which does not know the step's options yet.
+/// Gives whether the memory has, or just had, one.
+pub(super) fn save(db: &Connection, memory: i64, quota: Option<Quota>) -> Attempted<bool> {
+    let numbers = |quota: Option<Quota>| quota.map(|quota| (quota.items, quota.period));
+    let (old, new) = (numbers(of_memory(db, memory)?), numbers(quota));
+    if old != new {
+        let (items, period) = new.unzip();
+        execute(
+            db,
+            "UPDATE memories SET quota_items = ?, quota_period = ? WHERE id = ?",
+            params![items, period, memory],
+        )?;
+    }
+    Ok(old.or(new).is_some())
+}
+
+/// Lets the oldest items of each memory go, as far as there are places for them.
+pub(super) fn release_due(db: &Connection, flow: &str, now: i64) -> Attempted<()> {
+    let memories: Vec<i64> = rows(db, &format!("SELECT DISTINCT memory FROM {HELD_BACK}"), [flow], |row| row.get(0))?;
+    memories.into_iter().try_for_each(|memory| release(db, memory, flow, now, |_, _| true).map(drop))
+}
+
+/// As [`release_due`], for the items that `holder` can hand out itself. That lets an edited quota take hold at once.
+pub(super) fn release_to(db: &Connection, memory: i64, holder: &Holder) -> Attempted<Vec<ItemId>> {
+    let own = holder.origin.as_ref().map(|origin| origin.id);
+    release(db, memory, &holder.flow, holder.now, |origin, place| origin == own && place == holder.place)
+}
+
+fn release(
+    db: &Connection,
+    memory: i64,
+    flow: &str,
+    now: i64,
+    may_go: impl Fn(Option<i64>, &str) -> bool,
+) -> Attempted<Vec<ItemId>> {
+    let free = of_memory(db, memory)?.map_or(Ok(MOST_HELD_BACK as i64), |quota| quota.free(db, memory, flow, now))?;
+    let sql = format!("SELECT id, origin, place FROM {HELD_BACK} AND memory = ?2 ORDER BY id LIMIT ?3");
+    let read = |row: &Row<'_>| Ok((row.get::<_, ItemId>(0)?, may_go(row.get(1)?, &row.get::<_, String>(2)?)));
+    let oldest = rows(db, &sql, params![flow, memory, free], read)?;
+    let due: Vec<ItemId> = oldest.into_iter().map_while(|(id, may_go)| may_go.then_some(id)).collect();
+    for id in &due {
+        execute(db, "UPDATE items SET state = 'unfinished' WHERE id = ?", [id])?;
+    }
+    Ok(due)
+}
+
+pub(super) fn count_held_back(db: &Connection, memory: i64, flow: &str) -> Attempted<usize> {
+    let count: Option<i64> =
+        value(db, &format!("SELECT count(*) FROM {HELD_BACK} AND memory = ?2"), params![flow, memory])?;
+    Ok(count.unwrap_or_default() as usize)
+}
+
+pub(super) fn take_place(db: &Connection, item: ItemId, now: i64) -> Attempted<()> {
+    execute(db, "UPDATE items SET counted_at = ? WHERE id = ?", [now, item]).map(drop)
+}
+
+/// For an unfinished item that finds no place. If it has failed before, the wait brings it no nearer to `give_up`.
+pub(super) fn put_off(db: &Connection, item: ItemId, now: i64) -> Attempted<()> {
+    let sql = "UPDATE items SET failing_since = failing_since + ?2 - failed_at, failed_at = ?2 WHERE id = ?1 AND failed_at IS NOT NULL";
+    if execute(db, sql, [item, now])? == 0 {
+        execute(db, "UPDATE items SET state = 'held_back', waits_for = NULL, stuck_since = NULL WHERE id = ?", [item])?;
+    }
+    Ok(())
+}
+
+/// Why the items of a memory are held back, for people to read.
+pub(super) fn reason(db: &Connection, memory: i64) -> Attempted<String> {
+    Ok(of_memory(db, memory)?.map_or_else(
+        || "waits for the next run".into(),
+        |Quota { items, period }| {
+            let period = crate::duration::show(std::time::Duration::from_millis(period as u64));
+            format!("waits for its turn, at {items} per {period}")
+        },
+    ))
+}
