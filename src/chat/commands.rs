@@ -137,7 +137,7 @@ impl Chat {
 
     fn runs(&self, flow: Option<&str>, status: Option<RunStatus>) -> Result<Vec<Run>, Failure> {
         let limit = Some(MOST_LINES as u32);
-        self.service.store.runs(&RunFilter { flow: flow.map(str::to_owned), status, limit, before: None })
+        self.service.store.runs(&RunFilter { flow: flow.map(str::to_owned), status, limit, ..RunFilter::default() })
     }
 }
 

@@ -8,9 +8,11 @@ mod doctor;
 mod driver;
 mod flow;
 mod foreground;
+mod items;
 mod login;
 mod mcp;
 pub mod output;
+mod period;
 mod plugins;
 mod progress;
 mod runs;
@@ -57,6 +59,13 @@ enum Command {
     Runs {
         #[command(subcommand)]
         command: runs::RunsCommand,
+        #[command(flatten)]
+        temporal: Temporal,
+    },
+    /// Find an item, see where it went, send it again or give it up
+    Items {
+        #[command(subcommand)]
+        command: items::ItemsCommand,
         #[command(flatten)]
         temporal: Temporal,
     },
@@ -160,6 +169,7 @@ async fn dispatch(command: Command, config: Arc<Config>) -> Result<Exit> {
             .await
             .inspect(|exit| temporal.remind_after(*exit)),
         Command::State { command, temporal } => state::main(command, Driver::open(config, &temporal).await?).await,
+        Command::Items { command, temporal } => items::main(command, Driver::open(config, &temporal).await?).await,
         Command::Serve(args) => serve::main(args, config).await,
         Command::Login(args) => login::main(args, config).await,
         Command::Backup(backup) => backup.run(&config),

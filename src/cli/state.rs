@@ -7,9 +7,9 @@ use clap::Subcommand;
 use super::driver::Driver;
 use super::summary::count;
 use super::{Exit, output};
-use crate::failure::{Failure, Result, printable};
+use crate::failure::{Failure, Result, printable, suggest};
 use crate::flow;
-use crate::store::{MemorySummary, Selection};
+use crate::store::{MemorySummary, Selection, Store};
 
 #[derive(Subcommand)]
 pub enum StateCommand {
@@ -82,7 +82,7 @@ pub async fn main(command: StateCommand, driver: Driver) -> Result<Exit> {
             output::say(format_args!("forgot {}", count(store.forget(chosen.into()).await?, "key", "keys")))
         }
         StateCommand::Drop { chosen, sent_by } => {
-            let items = count(store.drop_items(chosen.into(), sent_by).await?, "item", "items");
+            let items = count(store.drop_items(chosen.into(), sent_by, driver.clock.millis()).await?, "item", "items");
             output::say(format_args!("dropped {items}, for which nothing more is sent"));
         }
         StateCommand::Retry(chosen) => {
@@ -131,7 +131,20 @@ impl From<Chosen> for Selection {
     }
 }
 
-fn selection(text: &str) -> Selection {
+/// The name of the flow that a file holds, or a name that the store knows.
+pub fn known_flow(store: &Store, text: &str) -> Result<String> {
+    let (path, names) = (Path::new(text), store.flow_names()?);
+    if names.iter().any(|name| name == text) {
+        return Ok(text.to_owned());
+    } else if let Some(plan) = path.extension().and_then(|_| flow::compile(path).ok()) {
+        return Ok(plan.name.clone());
+    }
+    let help = suggest(text, names.iter().map(String::as_str));
+    Err(Failure::usage(format!("no flow `{text}` has run, and that is no valid flow's file"))
+        .help(help.unwrap_or_else(|| "see `openclaw flow list`".into())))
+}
+
+pub fn selection(text: &str) -> Selection {
     let path = Path::new(text);
     let (flow, step) = match (path.extension().and_then(|_| flow::compile(path).ok()), text.split_once('/')) {
         (Some(plan), _) => (plan.name.clone(), None),

@@ -170,7 +170,8 @@ impl Site {
         let (plan, now) = (self.plan(&terms.bundle)?, self.engine().clock.now());
         self.cluster.reap(Some(&plan.name)).await?;
         let was_busy = self.store().was_running(&plan.name, at.as_millisecond())?;
-        let gets_a_run = schedules::gets_a_run(&plan.triggers, at, now, was_busy);
+        let is_paused = self.store().paused_since(&plan.name)?.is_some();
+        let gets_a_run = !is_paused && schedules::gets_a_run(&plan.triggers, at, now, was_busy);
         Ok(gets_a_run.then(|| Order { run: new_id(), terms, start: Start::Slot { at } }))
     }
 }

@@ -446,4 +446,8 @@ impl Host for AttemptHost {
     fn memory(&self) -> Result<&dyn Memory> {
         Ok(&*self.0)
     }
+
+    fn resend(&self) -> Option<i64> {
+        self.0.task.resend()
+    }
 }

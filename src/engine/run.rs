@@ -3,6 +3,7 @@
 mod finish;
 mod login;
 mod refusal;
+mod resend;
 mod resume;
 #[cfg(feature = "temporal")]
 pub mod stage;

@@ -14,6 +14,9 @@ pub struct Journal {
     pub(super) image: Option<Upload>,
     /// When the post, or this edit of it, first found its image's server down.
     pub(super) waits_for_image_since: Option<i64>,
+    /// The latest request to send the item again that this post answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    resend: Option<i64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -67,6 +70,17 @@ impl Journal {
             stage: Stage::Unsent,
             image: None,
             waits_for_image_since: None,
+            resend: None,
+        }
+    }
+
+    /// The journal to go on with, if a person has asked at the time `resend` for the post to be made again. A post that
+    /// is known to be there gets a successor with a new name, once for each request.
+    pub fn for_resend(self, resend: Option<i64>, now: i64) -> Self {
+        match resend > self.resend {
+            true if self.posted().is_some() => Self { resend, ..Self::new(now) },
+            true => Self { resend, ..self },
+            false => self,
         }
     }
 

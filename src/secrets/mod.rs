@@ -17,7 +17,7 @@ use crate::failure::Failure;
 
 #[cfg(feature = "temporal")]
 pub use seal::holds_sealed;
-pub use seal::{Seal, shown};
+pub use seal::{Seal, is_plain, shown};
 pub use tokens::SHORTEST_CREDENTIAL;
 
 /// What stands in for a secret in text that people see.

@@ -141,10 +141,15 @@ impl Seal {
 /// A stored value as people may see it: each sealed secret reads [`HIDDEN`].
 pub fn shown(text: &str) -> Result<Json> {
     let mut value = parse(text)?;
-    if text.contains('⟦') {
+    if !is_plain(text) {
         unmark(&mut value, &mut |_| HIDDEN.to_owned());
     }
     Ok(value)
+}
+
+/// Whether a stored value is just its JSON, with none of our marks.
+pub fn is_plain(text: &str) -> bool {
+    !text.contains('⟦')
 }
 
 /// Whether [`Seal::close`] found a secret in what is now `text`.

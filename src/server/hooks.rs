@@ -55,7 +55,10 @@ pub async fn receive(app: State, Path(flow): Path<String>, uri: Uri, headers: He
         let event = Event::new(Level::Warning, "request_refused", format!("refused a request: {message}"));
         app.service.log(event.flow(&flow));
     })?;
-    let answer = json!({"run": accepted.run, "flow": flow, "repeated": accepted.is_repeat});
+    let mut answer = json!({"run": accepted.run, "flow": flow, "repeated": accepted.is_repeat});
+    if matches!(app.service.store.paused_since(&flow), Ok(Some(_))) {
+        answer["paused"] = true.into();
+    }
     Ok((StatusCode::ACCEPTED, axum::Json(answer)).into_response())
 }
 

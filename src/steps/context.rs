@@ -85,6 +85,11 @@ pub trait Host: Send + Sync {
         self.log(Verbosity::Always, text);
     }
     fn memory(&self) -> Result<&dyn Memory>;
+    /// When a person asked for the step's item to be sent again, if one has. It is the same on every try, so it can
+    /// tell this sending from the one before at a destination that ignores repeats.
+    fn resend(&self) -> Option<i64> {
+        None
+    }
 }
 
 impl Context {

@@ -15,6 +15,7 @@ use crate::web::{Body, Client, Download, Method, Part, Reply, Request, off_threa
 
 const BODIES: [&str; 4] = ["json", "form", "multipart", "body"];
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+const IDEMPOTENCY_HEADERS: [&str; 2] = ["idempotency-key", "x-idempotency-key"];
 const MAX_REDIRECTS: usize = 10;
 const MAX_BYTES_IN_MEMORY: u64 = 100_000_000;
 const MAX_BYTES_ON_DISK: u64 = 100_000_000_000;
@@ -176,6 +177,13 @@ impl Http {
             request = auth.onto(request)?;
         }
         request = self.headers.take().unwrap_or_default().onto(request, &cx.secrets)?;
+        // Under its old key, an item that is sent again on purpose would be ignored.
+        for name in IDEMPOTENCY_HEADERS {
+            let key = request.headers.get(name).map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
+            if let Some((key, resend)) = key.and_then(|key| Some((key, cx.host.resend()?))) {
+                request = request.header(name, &format!("{key}-{resend}"))?;
+            }
+        }
         request.expected = OneOrMany::list(self.expect.take());
         request.max_redirects = client.settings.max_redirects.unwrap_or(0).max(MAX_REDIRECTS);
         request.max_bytes = match self.save_to {

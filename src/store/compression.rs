@@ -1,6 +1,6 @@
 //! A long output is stored as a zstd frame. Pages shrink to a third or less, and each byte is written twice.
 
-use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, Value, ValueRef};
 
 /// Shorter outputs stay readable to any SQLite client.
 const LONGEST_PLAIN: usize = 16 << 10;
@@ -9,6 +9,28 @@ const LEVEL: i32 = 1;
 /// What to store in place of `output`, if that is long.
 pub fn compressed(output: &str) -> Option<Vec<u8>> {
     (output.len() > LONGEST_PLAIN).then(|| zstd::bulk::compress(output.as_bytes(), LEVEL).ok()).flatten()
+}
+
+/// Compresses many texts with one context, which takes longer to make than a short text takes to compress.
+pub struct Packer {
+    pub longest_plain: i32,
+    compressor: Option<zstd::bulk::Compressor<'static>>,
+}
+
+impl Packer {
+    pub fn new(longest_plain: i32) -> Self {
+        Self { longest_plain, compressor: None }
+    }
+
+    /// What to store in place of `text`. [`StoredOutput`] reads it back.
+    pub fn pack(&mut self, text: String) -> Value {
+        if text.len() <= self.longest_plain as usize {
+            return Value::Text(text);
+        }
+        self.compressor = self.compressor.take().or_else(|| zstd::bulk::Compressor::new(LEVEL).ok());
+        let frame = self.compressor.as_mut().and_then(|compressor| compressor.compress(text.as_bytes()).ok());
+        frame.map_or(Value::Text(text), Value::Blob)
+    }
 }
 
 /// An output as it is read back, in whichever way it was stored.

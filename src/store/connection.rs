@@ -29,6 +29,7 @@ pub const MIGRATIONS: [&[Change]; 3] = [
         Change::Schema(include_str!("schema-3/pace.sql")),
         Change::Schema(include_str!("schema-3/alerts.sql")),
         Change::Schema(include_str!("schema-3/items.sql")),
+        Change::Data(super::item_search::refresh),
         Change::Schema(include_str!("schema-3/restore.sql")),
         Change::Schema(include_str!("schema-3/mending.sql")),
         Change::Schema(include_str!("schema-3/feeds.sql")),

@@ -46,39 +46,7 @@ impl Store {
         let locks = self.locks();
         self.write(Durability::Synced, move |db| {
             reap(db, &locks, now)?;
-            let run = by_seq(db, seq)?;
-            let settles_doubt = matches!(decision, Decision::Done(_) | Decision::NotDone);
-            match run.status {
-                RunStatus::Running => return Err(still_running(&run).help("decide once it has stopped").into()),
-                RunStatus::Cancelled if !settles_doubt => return Err(Failure::usage(format!("run {} was cancelled", run.id)).into()),
-                _ => {}
-            }
-            let (condition, state) = if settles_doubt { (IN_DOUBT, "in doubt") } else { (ASKING, "waiting") };
-            let open = steps::matching(db, seq, condition)?;
-            let gives_reply = matches!(decision, Decision::Done(Some(_))) && run.status != RunStatus::Succeeded;
-            let without_reply = if gives_reply { steps::matching(db, seq, WITHOUT_REPLY)? } else { Vec::new() };
-            let chosen = match which {
-                Which::Attempts(attempts) => with_attempts(open.into_iter().chain(without_reply), &attempts),
-                Which::Named { step, all } => {
-                    let fits = |records: &[StepRecord]| records.iter().any(|record| is_within(record, step.as_deref()));
-                    let candidates = if !fits(&open) && fits(&without_reply) { without_reply } else { open };
-                    choose(candidates, step.as_deref(), all, state)
-                }
-            };
-            let chosen = chosen.map_err(|failure| failure.within(format_args!("run {}", run.id)))?;
-            let paths = chosen.iter().map(|record| record.shown_path().into()).collect();
-            for record in chosen {
-                if let Some(holder) = record.ledger.as_ref().map(|row| live_holder(db, row)).transpose()?.flatten() {
-                    return Err(Failure::usage(format!("run {holder} is working on this item")).help("decide once it has stopped").into());
-                }
-                steps::save_decided(db, seq, &record.decided(&decision, now))?;
-            }
-            let open = steps::open(db, seq)?;
-            // With something to go on with, the run is one to resume.
-            if !open.iter().any(|step| step.status == StepStatus::InDoubt) {
-                execute(db, "UPDATE runs SET status = 'interrupted', error = NULL WHERE seq = ? AND status IN ('in_doubt', 'waiting')", [seq])?;
-            }
-            Ok((paths, open))
+            decide(db, seq, which, &decision, now)
         })
         .await
     }
@@ -101,6 +69,56 @@ impl Store {
         })
         .await
     }
+}
+
+pub(super) fn decide(
+    db: &Connection,
+    seq: RunSeq,
+    which: Which,
+    decision: &Decision,
+    now: i64,
+) -> Attempted<(Vec<String>, Vec<OpenStep>)> {
+    let run = by_seq(db, seq)?;
+    let settles_doubt = matches!(decision, Decision::Done(_) | Decision::NotDone);
+    match run.status {
+        RunStatus::Running => return Err(still_running(&run).help("decide once it has stopped").into()),
+        RunStatus::Cancelled if !settles_doubt => {
+            return Err(Failure::usage(format!("run {} was cancelled", run.id)).into());
+        }
+        _ => {}
+    }
+    let (condition, state) = if settles_doubt { (IN_DOUBT, "in doubt") } else { (ASKING, "waiting") };
+    let open = steps::matching(db, seq, condition)?;
+    let gives_reply = matches!(decision, Decision::Done(Some(_))) && run.status != RunStatus::Succeeded;
+    let without_reply = if gives_reply { steps::matching(db, seq, WITHOUT_REPLY)? } else { Vec::new() };
+    let chosen = match which {
+        Which::Attempts(attempts) => with_attempts(open.into_iter().chain(without_reply), &attempts),
+        Which::Named { step, all } => {
+            let fits = |records: &[StepRecord]| records.iter().any(|record| is_within(record, step.as_deref()));
+            let candidates = if !fits(&open) && fits(&without_reply) { without_reply } else { open };
+            choose(candidates, step.as_deref(), all, state)
+        }
+    };
+    let chosen = chosen.map_err(|failure| failure.within(format_args!("run {}", run.id)))?;
+    let paths = chosen.iter().map(|record| record.shown_path().into()).collect();
+    for record in chosen {
+        if let Some(holder) = record.ledger.as_ref().map(|row| live_holder(db, row)).transpose()?.flatten() {
+            return Err(Failure::usage(format!("run {holder} is working on this item"))
+                .help("decide once it has stopped")
+                .into());
+        }
+        steps::save_decided(db, seq, &record.decided(decision, now))?;
+    }
+    let open = steps::open(db, seq)?;
+    // With something to go on with, the run is one to resume.
+    if !open.iter().any(|step| step.status == StepStatus::InDoubt) {
+        execute(
+            db,
+            "UPDATE runs SET status = 'interrupted', error = NULL WHERE seq = ? AND status IN ('in_doubt', 'waiting')",
+            [seq],
+        )?;
+    }
+    Ok((paths, open))
 }
 
 fn with_attempts(open: impl Iterator<Item = StepRecord>, attempts: &[String]) -> Result<Vec<StepRecord>> {

@@ -1,9 +1,10 @@
-//! `state drop`: a person ends items that are not finished, and nothing more is sent for them.
+//! `state drop` and `items skip`: a person ends items that are not finished, and nothing more is sent for them.
 
 use rusqlite::params;
 
 use super::{
-    Attempted, Connection, Durability, ItemId, Key, Row, Selection, Store, execute, ledger, outline, rows, value,
+    Attempted, Connection, Durability, ItemId, Key, Row, Selection, Store, ended, execute, item_search, item_views,
+    ledger, outline, rows, value,
 };
 use crate::failure::{Failure, Result};
 
@@ -16,7 +17,7 @@ struct Chosen {
 
 impl Store {
     /// With `sent_by`, only the items that the step with this label has sent. Gives their number.
-    pub async fn drop_items(&self, of: Selection, sent_by: Option<String>) -> Result<usize> {
+    pub async fn drop_items(&self, of: Selection, sent_by: Option<String>, now: i64) -> Result<usize> {
         self.write(Durability::Synced, move |db| {
             let mut items = chosen(db, &of)?;
             if let Some(label) = sent_by {
@@ -29,33 +30,61 @@ impl Store {
                 return Err(Failure::usage("no such item is unfinished or parked")
                     .help("see `openclaw state list`")
                     .into());
-            } else if let Some(run) = items.iter().find_map(|item| item.holder.as_ref()) {
-                let help = format!("let it finish, or `openclaw runs cancel {run}`");
-                return Err(Failure::usage(format!("run {run} still holds some of these items")).help(help).into());
             }
-            items.iter().try_for_each(|item| end(db, item))?;
-            ledger::drop_passing(db)?;
-            Ok(items.len())
+            end_all(db, &items, now).map(|()| items.len())
+        })
+        .await
+    }
+
+    pub async fn skip_item(&self, id: ItemId, now: i64) -> Result<()> {
+        self.write(Durability::Synced, move |db| {
+            let state = item_views::view(db, id)?.state;
+            let items = rows(db, &format!("{OPEN_ITEMS} AND items.id = ?"), [id], chosen_from)?;
+            if items.is_empty() {
+                let message = format!("this item is {} already, so nothing more is sent for it", state.name());
+                return Err(Failure::usage(message).into());
+            }
+            end_all(db, &items, now)
         })
         .await
     }
 }
 
-/// The items of a subflow go by its name and by its caller's. What `remember` has proposed has no flow, and is no item here.
-fn chosen(db: &Connection, of: &Selection) -> Attempted<Vec<Chosen>> {
-    let sql = "SELECT items.id, kind, (SELECT runs.id FROM runs WHERE seq = items.run AND state = 'reserved' \
-               AND status IN ('running', 'waiting', 'in_doubt')) FROM items JOIN memories ON memories.id = memory \
-               WHERE state <> 'seen' AND items.flow IS NOT NULL AND (items.flow = ?1 OR memories.flow = ?1) \
-               AND (?2 IS NULL OR memories.step = ?2) AND (?3 IS NULL OR scope = ?3) AND (?4 IS NULL OR key = ?4 OR items.label = ?5)";
-    let values = params![of.flow, of.step, of.scope.as_deref().map(Key::of), of.key.as_deref().map(Key::of), of.key];
-    rows(db, sql, values, |row: &Row<'_>| Ok(Chosen { id: row.get(0)?, kind: row.get(1)?, holder: row.get(2)? }))
+const OPEN_ITEMS: &str = "SELECT items.id, kind, (SELECT runs.id FROM runs WHERE seq = items.run AND state = 'reserved' \
+                          AND status IN ('running', 'waiting', 'in_doubt')) FROM items JOIN memories ON memories.id = memory \
+                          WHERE state <> 'seen' AND items.flow IS NOT NULL";
+
+fn chosen_from(row: &Row<'_>) -> rusqlite::Result<Chosen> {
+    Ok(Chosen { id: row.get(0)?, kind: row.get(1)?, holder: row.get(2)? })
 }
 
-fn end(db: &Connection, item: &Chosen) -> Attempted<()> {
+/// `items` are in order.
+fn end_all(db: &Connection, items: &[Chosen], now: i64) -> Attempted<()> {
+    if let Some(run) = items.iter().find_map(|item| item.holder.as_ref()) {
+        let help = format!("let it finish, or `openclaw runs cancel {run}`");
+        let which = if items.len() == 1 { "this item" } else { "some of these items" };
+        return Err(Failure::usage(format!("run {run} still holds {which}")).help(help).into());
+    }
+    let (entries, others): (Vec<&Chosen>, Vec<&Chosen>) = items.iter().partition(|item| item.kind == "dedupe");
+    ended::end(db, &entries.iter().map(|item| item.id).collect::<Vec<_>>(), true, now)?;
+    others.into_iter().try_for_each(|item| end_other(db, item))?;
+    ledger::drop_passing(db)?;
+    item_search::refresh(db)
+}
+
+/// The items of a subflow go by its name and by its caller's. What `remember` has proposed has no flow, and is no item here.
+fn chosen(db: &Connection, of: &Selection) -> Attempted<Vec<Chosen>> {
+    let sql = format!(
+        "{OPEN_ITEMS} AND (items.flow = ?1 OR memories.flow = ?1) AND (?2 IS NULL OR memories.step = ?2) \
+         AND (?3 IS NULL OR scope = ?3) AND (?4 IS NULL OR key = ?4 OR items.label = ?5) ORDER BY +items.id"
+    );
+    let values = params![of.flow, of.step, of.scope.as_deref().map(Key::of), of.key.as_deref().map(Key::of), of.key];
+    rows(db, &sql, values, chosen_from)
+}
+
+/// Ends a change or a cursor.
+fn end_other(db: &Connection, item: &Chosen) -> Attempted<()> {
     let sql = match item.kind.as_str() {
-        "dedupe" => {
-            "UPDATE items SET state = 'seen', value = NULL, flow = NULL, origin = NULL, waits_for = NULL WHERE id = ?"
-        }
         // Without its cursor, the next run would read the same entries and send them again. So that run takes it
         // to its `remember`, past every effect.
         "remember" if !is_left_behind(db, item.id)? => {

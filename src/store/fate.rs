@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ledger::{self, DELIVERED};
 use super::records::AsJson;
-use super::{Attempted, Connection, ItemId, Row, RunSeq, RunStatus, execute, rows, value};
+use super::{Attempted, Connection, ItemId, Row, RunSeq, RunStatus, ended, execute, item_search, rows, value};
 
 /// What an execution found out about its items. One that crashed found out nothing.
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
@@ -83,7 +83,7 @@ pub(super) fn settle(
     let ended = held.iter().filter(|item| matches!(item.kind, Kind::Item | Kind::Change) && is_finished(&item.id));
     count_delivered(db, run, &ended.map(|item| item.id).collect::<Vec<_>>())?;
 
-    let mut has_left_a_change = false;
+    let (mut seen, mut has_left_a_change) = (Vec::new(), false);
     for item in &held {
         let (is_begun, has_failed) = (begun.contains(&item.id), verdict.failed.contains(&item.id));
         let stays_with_run =
@@ -93,10 +93,7 @@ pub(super) fn settle(
             Kind::Proposal if is_finished(&item.id) || item.cohort.is_some_and(|cursor| begun.contains(&cursor)) => {
                 keep_values(db, item, run)?
             }
-            Kind::Item if is_finished(&item.id) => {
-                let sql = "UPDATE items SET state = 'seen', value = NULL, flow = NULL, origin = NULL, waits_for = NULL, stuck_since = NULL WHERE id = ?";
-                execute(db, sql, [item.id])?;
-            }
+            Kind::Item if is_finished(&item.id) => seen.push(item.id),
             _ if is_finished(&item.id) => drop(ledger::delete_items(db, "id = ?", [item.id])?),
             _ if stays_with_run => {}
             Kind::Proposal | Kind::Cursor if !is_begun => drop(ledger::delete_items(db, "id = ?", [item.id])?),
@@ -123,6 +120,8 @@ pub(super) fn settle(
             }
         }
     }
+    ended::end(db, &seen, false, now)?;
+    item_search::note_changes(db, &unclear)?;
     if has_left_a_change {
         // The steps for its items may run only when that change or cursor is there too.
         let sql = "UPDATE items SET cohort = ?1 WHERE run = ?1 AND state <> 'seen' AND state <> 'reserved' AND cohort IS NULL AND origin IS NOT NULL";

@@ -431,7 +431,11 @@ fn note_listing(
             continue;
         };
         if now - listed_at > slack {
-            execute(db, "UPDATE items SET listed_at = ? WHERE id = ?", [now, id])?;
+            execute(
+                db,
+                "UPDATE items SET found_at = coalesce(found_at, listed_at), listed_at = ? WHERE id = ?",
+                [now, id],
+            )?;
         }
         updates::note(db, id, holder, item)?;
         if has_changed == Some(true) && ledger::having(db, &[id], FREEZES)?.is_empty() {
@@ -457,10 +461,13 @@ fn note_listing(
             .into_iter()
             .chain(former)
             .filter(|(_, key)| has_keys && !is_listed(key));
-        let sql = "UPDATE items SET key = ?, label = ?, key_field = ?, listed_at = ? WHERE memory = ? AND key = ? AND key_field = ?";
+        let sql = "UPDATE items SET key = ?, label = ?, key_field = ?, found_at = coalesce(found_at, listed_at), listed_at = ? \
+                   WHERE memory = ? AND key = ? AND key_field = ? RETURNING id";
         let mut list = Some(&mut found.new);
         for (field, key) in others {
-            if execute(db, sql, params![item.key, item.label, present as i64, now, memory, key, field as i64])? > 0 {
+            let values = params![item.key, item.label, present as i64, now, memory, key, field as i64];
+            if let Some(id) = value::<ItemId>(db, sql, values)? {
+                super::item_search::note_changes(db, &[id])?;
                 taken_over.insert((field, key));
                 list = None;
                 break;

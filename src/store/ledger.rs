@@ -219,6 +219,25 @@ pub(super) fn having(db: &Connection, items: &[ItemId], condition: &str) -> Atte
     Ok(found)
 }
 
+/// Makes the row at `address` no longer count for `item`. Of its `members`, those `left_out` did not count already.
+pub(super) fn leave_out(
+    db: &Connection,
+    item: ItemId,
+    (subject, step, part): (i64, &str, &str),
+    mut left_out: Vec<ItemId>,
+    members: usize,
+) -> Attempted<()> {
+    const THE_ROW: &str = "WHERE subject = ?1 AND step = ?2 AND part = ?3";
+    left_out.push(item);
+    left_out.sort_unstable();
+    left_out.dedup();
+    if left_out.len() >= members {
+        return execute(db, &format!("DELETE FROM ledger {THE_ROW}"), params![subject, step, part]).map(drop);
+    }
+    execute(db, &format!("UPDATE ledger SET failed = ?4 {THE_ROW}"), params![subject, step, part, AsJson(left_out)])
+        .map(drop)
+}
+
 /// The items for which an effect is in doubt.
 pub(super) fn in_doubt(db: &Connection) -> Attempted<HashSet<ItemId>> {
     let sql = "SELECT subject FROM ledger WHERE effect = 2 AND status IN ('sent', 'in_doubt')";
@@ -245,11 +264,22 @@ pub(super) fn drop_passing(db: &Connection) -> Attempted<()> {
     execute(db, &sql, []).map(drop)
 }
 
-/// Deletes the items that meet an SQL condition, and their rows. Gives their number.
+/// Deletes the items that meet an SQL condition, and all that is kept of them. Gives their number.
 pub(super) fn delete_items(db: &Connection, condition: &str, params: impl rusqlite::Params) -> Attempted<usize> {
+    let mut deleted = delete_with_rows(db, condition, params)?;
+    deleted.sort_unstable();
+    super::ended::forget(db, &deleted).map(|()| deleted.len())
+}
+
+/// The part of [`delete_items`] that format 2 has tables for. Gives the ids.
+pub(super) fn delete_with_rows(
+    db: &Connection,
+    condition: &str,
+    params: impl rusqlite::Params,
+) -> Attempted<Vec<ItemId>> {
     let deleted: Vec<ItemId> =
         rows(db, &format!("DELETE FROM items WHERE {condition} RETURNING id"), params, |row| row.get(0))?;
-    let (Some(lowest), Some(highest)) = (deleted.iter().min(), deleted.iter().max()) else { return Ok(0) };
+    let (Some(lowest), Some(highest)) = (deleted.iter().min(), deleted.iter().max()) else { return Ok(Vec::new()) };
     let sql = "SELECT DISTINCT subject FROM members AS touched WHERE last >= ? AND first <= ? AND NOT EXISTS \
                (SELECT 1 FROM members JOIN items ON id BETWEEN members.first AND members.last WHERE members.subject = touched.subject)";
     let empty_digests: Vec<i64> = rows(db, sql, [lowest, highest], |row| row.get(0))?;
@@ -260,7 +290,7 @@ pub(super) fn delete_items(db: &Connection, condition: &str, params: impl rusqli
         execute(db, "DELETE FROM ledger WHERE subject = ?", [subject])?;
         super::posts::delete_of_subject(db, *subject)?;
     }
-    Ok(deleted.len())
+    Ok(deleted)
 }
 
 fn record_from(row: &Row<'_>, items: &Items) -> rusqlite::Result<StepRecord> {

@@ -150,6 +150,7 @@ impl Store {
                     &format!("DELETE FROM kept WHERE memory IN {SELECTED} AND (?4 IS NULL OR name = ?5)"),
                     values,
                 )?;
+            super::item_search::refresh(db)?;
             match &of.key {
                 None => {
                     let sql = format!("DELETE FROM story_marks WHERE memory IN {SELECTED}");
@@ -222,10 +223,13 @@ impl Store {
             if from.step.is_none() {
                 execute(db, "UPDATE runs SET flow = ?2 WHERE flow = ?1", [&from.flow, &to.flow])?;
                 execute(db, "UPDATE items SET flow = ?2 WHERE flow = ?1 AND state <> 'seen'", [&from.flow, &to.flow])?;
+                if execute(db, "UPDATE ended_items SET caller = ?2 WHERE caller = ?1", [&from.flow, &to.flow])? > 0 {
+                    super::item_search::rebuild(db)?;
+                }
                 execute(db, "DELETE FROM outlines WHERE flow = ?2 AND flow <> ?1", [&from.flow, &to.flow])?;
                 execute(db, "DELETE FROM flows WHERE name = ?2 AND name <> ?1", [&from.flow, &to.flow])?;
                 execute(db, "UPDATE flows SET name = ?2, file = '' WHERE name = ?1", [&from.flow, &to.flow])?;
-                for table in ["schedules", "queued_slots", "passed_slots", "requests", "dismissed", "outlines"] {
+                for table in ["schedules", "queued_slots", "passed_slots", "requests", "dismissed", "outlines", "pauses"] {
                     let sql = format!("UPDATE {table} SET flow = ?2 WHERE flow = ?1 AND NOT EXISTS (SELECT 1 FROM {table} WHERE flow = ?2)");
                     execute(db, &sql, [&from.flow, &to.flow])?;
                 }

@@ -212,3 +212,23 @@ pub(super) fn save(db: &Connection, flow: &str, steps: &[Known]) -> Attempted<()
         "INSERT INTO outlines (flow, steps) VALUES (?, ?) ON CONFLICT (flow) DO UPDATE SET steps = excluded.steps";
     execute(db, sql, params![flow, AsJson(steps)]).map(drop)
 }
+
+/// What people call the step that the ledger calls `name`.
+pub(super) fn label_of<'s>(steps: &'s [Known], name: &'s str) -> &'s str {
+    steps.iter().find(|known| known.name == name).map_or(name, |known| &known.step.label)
+}
+
+/// The label of the step that is at `path` in a run, such as `posts/blog` for `earlier[0]/posts[3]/blog`.
+pub(super) fn label_in_path(path: &str) -> String {
+    let steps = path.split('/').filter(|step| !step.starts_with("earlier[") && !step.starts_with("more["));
+    steps.filter_map(|step| step.split('[').next()).filter(|step| !step.is_empty()).collect::<Vec<_>>().join("/")
+}
+
+/// The steps that send items somewhere: the effects that are no mere loop or block, and no report of a failure.
+pub(super) fn senders(steps: &[Known]) -> impl Iterator<Item = &Known> {
+    steps.iter().filter(|known| {
+        let step = &known.step;
+        let only_holds = matches!(step.kind.as_str(), "steps" | "flow" | "publish");
+        step.is_effect && !known.is_gone && !only_holds && !step.path.contains("/!on_failure/")
+    })
+}

@@ -82,7 +82,9 @@ let (id, sealed_journal) = opened.unwrap_or_default();
     }
 
     pub async fn has_post_at(&self, address: Key) -> Result<bool> {
-        let sql = "SELECT 1 FROM posts WHERE address = ? LIMIT 1";
+        // A post that has been sent again has a new journal, and the old one must not be taken for it.
+        let sql =
+            "SELECT 1 FROM posts WHERE address = ?1 UNION ALL SELECT 1 FROM past_sendings WHERE address = ?1 LIMIT 1";
         self.write(Durability::Committed, move |db| Ok(value::<bool>(db, sql, [address])?.is_some())).await
     }
 }

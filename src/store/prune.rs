@@ -97,7 +97,10 @@ fn drop_batch(db: &Connection, flow: &str, retention: Retention, now: i64) -> At
         })?;
     for (run, _) in &doomed {
         for sql in [
-            &format!("DELETE FROM steps WHERE {OF_RUN}"),
+            // An item's history goes on naming the run.
+            "UPDATE ledger SET pruned_run = (SELECT id FROM runs WHERE seq = ledger.run) \
+                 WHERE run = ?1 AND subject IN (SELECT ledger_subject FROM steps WHERE run = ?1)",
+            format!("DELETE FROM steps WHERE {OF_RUN}").as_str(),
             "DELETE FROM logs WHERE run = ?",
             "DELETE FROM snapshots WHERE run = ?",
             "DELETE FROM posts WHERE run = ? AND subject IS NULL AND memory = 0",

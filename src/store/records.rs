@@ -117,6 +117,27 @@ statuses! {
         Run = "run",
         /// It is no step's, and says that the item has been seen and has changed since.
         Update = "update",
+        /// It is no step's, and says that a person has asked for the item to be sent again.
+        Resend = "resend",
+    }
+}
+
+statuses! {
+    /// Where an item stands, as people are told it.
+    ItemState {
+        /// Every step for it is through.
+        Seen = "seen",
+        /// A person has given it up.
+        Skipped = "skipped",
+        /// It comes back in the next run.
+        Unfinished = "unfinished",
+        /// It waits for its turn under `dedupe`'s `per`.
+        HeldBack = "held_back",
+        Parked = "parked",
+        InDoubt = "in_doubt",
+        /// A run that waits for an approval holds it.
+        Waiting = "waiting",
+        Running = "running",
     }
 }
 

@@ -14,7 +14,7 @@ use super::{
     Attempted, Connection, Durability, FlowIdentity, ItemId, OpenStep, Row, RunLock, RunSeq, RunStatus, StepRecord,
     StepStatus, Store, Verdict,
 };
-use super::{execute, fate, ledger, memories, row, rows, steps, value};
+use super::{execute, fate, item_search, ledger, memories, pauses, row, rows, steps, value};
 use crate::clock::instant;
 use crate::failure::{Failure, Result};
 use crate::secrets::shown;
@@ -92,6 +92,9 @@ pub struct Closed {
 pub struct RunFilter {
     pub flow: Option<String>,
     pub status: Option<RunStatus>,
+    /// Only runs that started from this time on, and before that one.
+    pub since: Option<i64>,
+    pub until: Option<i64>,
     /// Only runs older than this one.
     pub before: Option<RunSeq>,
     pub limit: Option<u32>,
@@ -178,13 +181,16 @@ impl Store {
     pub fn runs(&self, filter: &RunFilter) -> Result<Vec<Run>> {
         let of_flow = if filter.flow.is_some() { "flow = ?1" } else { "?1 IS NULL" };
         let sql = format!(
-            "SELECT {COLUMNS} FROM runs WHERE {of_flow} AND (?2 IS NULL OR status = ?2) AND seq < ?3 ORDER BY seq DESC LIMIT ?4"
+            "SELECT {COLUMNS} FROM runs WHERE {of_flow} AND (?2 IS NULL OR status = ?2) AND seq < ?3 \
+             AND started_at >= ?5 AND started_at < ?6 ORDER BY seq DESC LIMIT ?4"
         );
         let values = params![
             filter.flow,
             filter.status,
             filter.before.unwrap_or(RunSeq::MAX),
-            filter.limit.map_or(i64::MAX, i64::from)
+            filter.limit.map_or(i64::MAX, i64::from),
+            filter.since.unwrap_or(i64::MIN),
+            filter.until.unwrap_or(i64::MAX)
         ];
         self.read(|db| rows(db, &sql, values, run_from))
     }
@@ -228,6 +234,7 @@ impl Store {
 }
 
 pub(super) fn begin(db: &Connection, locks: &Locks, new: &NewRun) -> Attempted<(Run, RunLock)> {
+    pauses::check_not_paused(db, &new.flows[0].name)?;
     reap(db, locks, new.now)?;
     new.flows.iter().try_for_each(|flow| memories::check_identity(db, flow))?;
     insert(db, locks, new)
@@ -298,10 +305,12 @@ pub(super) fn close(db: &Connection, locks: &Locks, run: RunSeq, ending: Ending)
         params![status, ending.now, ending.tolerated, ending.error.as_ref().map(AsJson), ending.outputs, run],
     )?;
     let settled = fate::settle(db, run, status, &ending.verdict, ending.now)?;
+    item_search::refresh(db)?;
     execute(db, "DELETE FROM holds WHERE run = ?", [run])?;
     if status == RunStatus::Succeeded {
-        let sql = "UPDATE flows SET last_success_at = max(coalesce(last_success_at, 0), started_at) FROM runs WHERE seq = ? AND name = flow";
-        execute(db, sql, [run])?;
+        // A flow may ask its source for what is new since then, and a resend has not looked.
+        let sql = "UPDATE flows SET last_success_at = max(coalesce(last_success_at, 0), started_at) FROM runs WHERE seq = ? AND name = flow AND trigger <> ?";
+        execute(db, sql, params![run, super::RESEND_TRIGGER])?;
     }
     let has_failed_items = !ending.verdict.failed.is_empty() || !ending.verdict.waits_for.is_empty();
     super::watched::note_ending(db, run, has_failed_items, !open.is_empty())?;

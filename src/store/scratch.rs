@@ -17,6 +17,8 @@ const COPY_MEMORY: &str = "
     INSERT INTO members SELECT * FROM real.members;
     INSERT INTO feeds SELECT * FROM real.feeds;
     INSERT INTO feed_copies SELECT * FROM real.feed_copies;
+    -- Nobody searches this store, so all its items count as indexed.
+    INSERT INTO item_blocks VALUES (1 << 50, x'', x'');
     INSERT INTO sqlite_sequence SELECT * FROM real.sqlite_sequence WHERE name IN ('runs', 'items');";
 /// Items that another run holds stay with it.
 const COPY_LEDGER: &str = "

@@ -5,7 +5,7 @@ use rusqlite::params;
 use serde::Serialize;
 
 use super::runs::{OPEN, reap};
-use super::{Attempted, Connection, Durability, Row, Store, execute, row, rows, value};
+use super::{Attempted, Connection, Durability, Row, Store, execute, pauses, row, rows, value};
 use crate::clock::instant;
 use crate::failure::Result;
 
@@ -121,6 +121,13 @@ fn claim(db: &Connection, mut due: DueSlots) -> Attempted<(i64, Vec<PassedSlots>
                ON CONFLICT (flow) DO UPDATE SET last_slot = ?2, caught_up_to = ?3, file = ?4, content = ?5";
     execute(db, sql, params![flow, newest, caught_up_to, due.file, due.content])?;
 
+    if let Some(pause) = pauses::latest(db, flow)? {
+        let mut paused = Vec::new();
+        for slots in [&mut due.missed, &mut due.backlog, &mut due.current] {
+            paused.extend(slots.extract_if(.., |slot| pause.covers(*slot)));
+        }
+        passed.extend(pass(db, flow, &paused, "skipped", format!("the flow was paused at {:.0}", pause.paused_at))?);
+    }
     passed.extend(pass(db, flow, &due.missed, "missed", "no server was running it, or the machine was asleep".into())?);
     passed.extend(queue(db, &due, caught_up_to)?);
     Ok((newest, passed))

@@ -57,6 +57,17 @@ impl Connection {
         result
     }
 
+    /// Runs the many reads of `work` on one state of the file, which also spares each its own locking.
+    pub(super) fn at_one_moment<T>(&self, work: impl FnOnce() -> Attempted<T>) -> Attempted<T> {
+        if self.local().is_none() {
+            return work();
+        }
+        execute(self, "BEGIN", [])?;
+        let result = work();
+        self.end();
+        result
+    }
+
     /// Starts a transaction that no other writer overlaps.
     pub(super) fn begin(&self) -> Attempted<()> {
         match self {

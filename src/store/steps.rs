@@ -84,7 +84,7 @@ pub struct OpenStep {
 }
 
 impl OpenStep {
-    fn of(record: StepRecord) -> Self {
+    pub(super) fn of(record: StepRecord) -> Self {
         let status = if record.status == StepStatus::Sent { StepStatus::InDoubt } else { record.status };
         let question = record.error.as_ref().filter(|_| status == StepStatus::Waiting);
         Self {

@@ -3,8 +3,8 @@
 use rusqlite::params;
 
 use super::items::{FREEZES, Holder, Offered};
-use super::records::AsJson;
-use super::{Attempted, Connection, ItemId, Purpose, Row, StepStatus, execute, ledger, outline, row, rows, value};
+use super::records::json_column;
+use super::{Attempted, Connection, ItemId, Purpose, Row, StepStatus, execute, ledger, outline, row, sendings, value};
 
 /// The step of the ledger's row which says that an item has been seen, and is back only for an update.
 pub const UPDATE: &str = "!update";
@@ -97,27 +97,17 @@ fn reopen(db: &Connection, id: ItemId, holder: &Holder, listed: &Offered) -> Att
 fn take_out_of_rows(db: &Connection, id: ItemId, flow: &str) -> Attempted<()> {
     let steps = outline::load(db, flow)?;
     let follows = |name: &str| steps.iter().any(|known| known.name == name && known.step.follows_updates);
+    let rows = sendings::current(db, id, &steps)?;
+    let mut taken = rows.iter().filter(|row| row.sending.purpose == Purpose::Report || follows(&row.step));
+    taken.try_for_each(|row| sendings::take_out(db, id, row))?;
+    // What those steps have kept, such as a list or a draft, is made anew too.
     for (subject, members) in ledger::subjects_of(db, &[id])? {
+        let sql = "SELECT step, part, failed FROM ledger WHERE subject = ? AND purpose = 'kept'";
         let read = |row: &Row<'_>| {
-            let left_out = row.get::<_, Option<AsJson<Vec<ItemId>>>>(3)?.map(|items| items.0).unwrap_or_default();
-            Ok((row.get::<_, String>(0)?, row.get::<_, String>(1)?, row.get::<_, Purpose>(2)?, left_out))
+            Ok((row.get::<_, String>(0)?, row.get::<_, String>(1)?, json_column::<Vec<ItemId>>(row, "failed")?))
         };
-        let found = rows(db, "SELECT step, part, purpose, failed FROM ledger WHERE subject = ?", [subject], read)?;
-        for (step, part, _, mut left_out) in found.into_iter().filter(|row| row.2 == Purpose::Report || follows(&row.0))
-        {
-            left_out.push(id);
-            left_out.sort_unstable();
-            left_out.dedup();
-            const THE_ROW: &str = "WHERE subject = ? AND step = ? AND part = ?";
-            if left_out.len() >= members.len() {
-                execute(db, &format!("DELETE FROM ledger {THE_ROW}"), params![subject, step, part])?;
-            } else {
-                execute(
-                    db,
-                    &format!("UPDATE ledger SET failed = ? {THE_ROW}"),
-                    params![AsJson(left_out), subject, step, part],
-                )?;
-            }
+        for (step, part, left_out) in super::rows(db, sql, [subject], read)?.into_iter().filter(|row| follows(&row.0)) {
+            ledger::leave_out(db, id, (subject, &step, &part), left_out.unwrap_or_default(), members.len())?;
         }
     }
     Ok(())

@@ -93,7 +93,7 @@ impl OldRun {
         } else if let Some(cursor) = cursor.filter(|cursor| !begun.contains(cursor))
             && ledger::having(db, &[cursor], "purpose = 'approval'")?.is_empty()
         {
-            ledger::delete_items(db, "id = ?", [cursor])?;
+            ledger::delete_with_rows(db, "id = ?", [cursor])?;
         }
         // The steps for its items may run only when its change, its cursor or its reads are there too.
         let sql = "UPDATE items SET cohort = ?1 WHERE run = ?1 AND state <> 'seen' AND origin IS NOT NULL AND cohort IS NULL AND (?2 OR EXISTS \

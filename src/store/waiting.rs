@@ -1,5 +1,6 @@
 //! What unfinished items wait for, as people are told it.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 
 use serde::Serialize;
@@ -7,7 +8,7 @@ use serde::Serialize;
 use super::outline::{self, Known};
 use super::steps::{self, WITHOUT_REPLY};
 use super::{Attempted, Connection, Effect, ItemId, Purpose, Row, Run, RunSeq, StepRecord, StepStatus, Store};
-use super::{ledger, quota, rows};
+use super::{ledger, quota, row, rows};
 use crate::failure::Result;
 
 #[derive(Debug, Clone, Serialize)]
@@ -24,7 +25,10 @@ struct Waiting {
     /// A line for each step and server that it was held back from.
     destinations: Option<String>,
     is_dropped: bool,
-    is_held_back: bool,
+    /// The memory whose quota holds it back.
+    held_back_by: Option<i64>,
+    /// It is to be sent again, and only its key is kept.
+    is_unlisted: bool,
 }
 
 impl Store {
@@ -60,23 +64,43 @@ impl Store {
     }
 }
 
+const WAITING: &str = "SELECT id, flow, run, waits_for, is_dropped, place, CASE WHEN state = 'held_back' THEN memory END FROM items \
+                       WHERE state <> 'seen' AND state <> 'reserved' AND flow IS NOT NULL";
+
 /// For each unfinished or parked item of a memory.
 pub(super) fn waits(db: &Connection, memory: i64) -> Attempted<HashMap<ItemId, Wait>> {
-    let sql = "SELECT id, flow, run, waits_for, is_dropped, state = 'held_back' FROM items \
-               WHERE memory = ? AND state <> 'seen' AND state <> 'reserved' AND flow IS NOT NULL ORDER BY id";
-    let waiting = |row: &Row<'_>| {
-        Ok(Waiting {
-            id: row.get(0)?,
-            flow: row.get(1)?,
-            run: row.get(2)?,
-            destinations: row.get(3)?,
-            is_dropped: row.get(4)?,
-            is_held_back: row.get(5)?,
-        })
-    };
-    let (held_back, items): (Vec<_>, Vec<_>) =
-        rows(db, sql, [memory], waiting)?.into_iter().partition(|item| item.is_held_back);
-    let for_its_turn = Wait { step: None, reason: quota::reason(db, memory)? };
+    explain(db, &rows(db, &format!("{WAITING} AND memory = ? ORDER BY id"), [memory], waiting_from)?)
+}
+
+/// For each of these sorted items that is unfinished or parked.
+pub(super) fn waits_of(db: &Connection, items: &[ItemId]) -> Attempted<HashMap<ItemId, Wait>> {
+    let sql = format!("{WAITING} AND id = ?");
+    let waiting = items.iter().filter_map(|item| row(db, &sql, [item], waiting_from).transpose());
+    explain(db, &waiting.collect::<Attempted<Vec<_>>>()?)
+}
+
+fn waiting_from(row: &Row<'_>) -> rusqlite::Result<Waiting> {
+    Ok(Waiting {
+        id: row.get(0)?,
+        flow: row.get(1)?,
+        run: row.get(2)?,
+        destinations: row.get(3)?,
+        is_dropped: row.get(4)?,
+        is_unlisted: row.get::<_, String>(5)? == super::resending::UNLISTED,
+        held_back_by: row.get(6)?,
+    })
+}
+
+fn explain(db: &Connection, items: &[Waiting]) -> Attempted<HashMap<ItemId, Wait>> {
+    let (mut reasons, mut held_back) = (HashMap::new(), Vec::new());
+    for (id, memory) in items.iter().filter_map(|item| Some((item.id, item.held_back_by?))) {
+        let reason = match reasons.entry(memory) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => unknown.insert(quota::reason(db, memory)?),
+        };
+        held_back.push((id, Wait { step: None, reason: reason.clone() }));
+    }
+    let items: Vec<&Waiting> = items.iter().filter(|item| item.held_back_by.is_none()).collect();
     let ledger = ledger::rows_of(db, &items.iter().map(|item| item.id).collect::<Vec<_>>())?;
     let rows_by_item = by_item(&ledger, |record| record.ledger.as_ref().map_or(&[], |row| &row.items[..]));
     // A read has no row in the ledger, so its failure is only in the records of the item's last run.
@@ -96,7 +120,7 @@ pub(super) fn waits(db: &Connection, memory: i64) -> Attempted<HashMap<ItemId, W
             [&rows_by_item, &failures_by_item].map(|records| records.get(&item.id).map_or(&[][..], Vec::as_slice));
         (item.id, wait_of(item, &outlines[&item.flow], rows, failures))
     };
-    Ok(items.iter().map(wait).chain(held_back.iter().map(|item| (item.id, for_its_turn.clone()))).collect())
+    Ok(items.iter().copied().map(wait).chain(held_back).collect())
 }
 
 fn by_item(records: &[StepRecord], items_of: fn(&StepRecord) -> &[ItemId]) -> HashMap<ItemId, Vec<&StepRecord>> {
@@ -137,6 +161,8 @@ fn wait_of(item: &Waiting, steps: &[Known], rows: &[&StepRecord], failures: &[&S
 
     if item.is_dropped {
         Wait { step: None, reason: "dropped: the next run moves `memory` past it".into() }
+    } else if item.is_unlisted {
+        Wait { step: None, reason: "is sent again when its source next lists it".into() }
     } else if let Some(row) = owed().find(|row| row.is_in_doubt()) {
         at(row, format!("in doubt: {}", first_line(&row.what)))
     } else if let Some(row) = owed().find(|row| row.status == StepStatus::Waiting) {
@@ -148,6 +174,8 @@ fn wait_of(item: &Waiting, steps: &[Known], rows: &[&StepRecord], failures: &[&S
     {
         let step = steps.iter().find(|known| known.step.path == path).map(|known| known.step.label.clone());
         Wait { step, reason: format!("held back, because {server} has failed other items") }
+    } else if rows.iter().any(|row| row.purpose() == Some(Purpose::Resend)) {
+        Wait { step: None, reason: "is sent again in the next run".into() }
     } else {
         Wait { step: None, reason: "no run has got to its end yet".into() }
     }

@@ -76,6 +76,10 @@ impl Service {
         size: usize,
     ) -> Result<Accepted> {
         self.check_open()?;
+        // What is kept for paused flows must leave room for the others.
+        if self.queue.available_permits() <= MOST_QUEUED_REQUESTS / 2 && self.is_paused(&plan.name) {
+            return Err(Failure::passing("the flow is paused, and no more requests can be kept for it"));
+        }
         let room = self.queue.clone().try_acquire_many_owned((1 + size / BYTES_PER_REQUEST) as u32).map_err(|_| {
             Failure::passing(format!(
                 "the queue is full: it takes {MOST_QUEUED_REQUESTS} requests, or fewer large ones"
@@ -178,17 +182,24 @@ impl Service {
         Ok(true)
     }
 
-    /// Waits for the runs that must end first and for a free place. Gives none if the server stops.
+    /// Waits for the runs that must end first, for a free place, and for the end of a pause. Gives none if the server stops.
     async fn turn(&self, plan: &Plan, position: &Position) -> Option<OwnedSemaphorePermit> {
         let turn = async {
-            while plan.triggers.overlap != Overlap::Allow && !self.is_next(&plan.name, position).await {
-                if position.is_first() {
-                    tokio::time::sleep(POLL).await;
-                } else {
-                    position.called().await;
+            loop {
+                while plan.triggers.overlap != Overlap::Allow && !self.is_next(&plan.name, position).await {
+                    if position.is_first() {
+                        tokio::time::sleep(POLL).await;
+                    } else {
+                        position.called().await;
+                    }
                 }
+                let place = self.places.clone().acquire_owned().await.ok();
+                if !self.is_paused(&plan.name) {
+                    return place;
+                }
+                drop(place);
+                tokio::time::sleep(POLL * 2).await;
             }
-            self.places.clone().acquire_owned().await.ok()
         };
         tokio::select! {
             biased;
@@ -201,6 +212,10 @@ impl Service {
     async fn is_next(&self, flow: &str, position: &Position) -> bool {
         let now = self.now().as_millisecond();
         position.is_first() && self.store.is_running_before(flow, position.run, now).await == Ok(false)
+    }
+
+    fn is_paused(&self, flow: &str) -> bool {
+        self.store.paused_since(flow).is_ok_and(|since| since.is_some())
     }
 
     fn lane(&self, flow: &str) -> Arc<Lane> {

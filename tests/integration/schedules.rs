@@ -525,3 +525,23 @@ fn any_expression_is_refused_or_gives_slots_that_only_move_forward() {
     }
     assert!(valid > 50, "only {valid} expressions were valid");
 }
+
+#[test]
+fn the_slots_of_a_pause_get_no_run_and_are_not_caught_up() {
+    let project = Project::with_flow("on: { cron: '0 * * * *', timezone: UTC, catch_up: all }\nsteps: [{set: 1}]");
+    let set_paused = |daemon: &Daemon, is_paused, time| {
+        let change = daemon.service.store.set_paused("flow".into(), is_paused, at(time).as_millisecond());
+        assert!(daemon.runtime.block_on(change).unwrap());
+    };
+    let mut daemon = Daemon::start(&project, "07:30:00");
+    daemon.tick("08:00:00").settle();
+    set_paused(&daemon, true, "08:30:00");
+    daemon.tick("09:00:00").tick("10:00:00").settle();
+    // No server sees the rest of the pause, nor its end.
+    set_paused(&daemon, false, "12:30:00");
+    daemon.stop();
+    let mut daemon = Daemon::start(&project, "14:10:00");
+    assert_eq!(daemon.settle().slots(), ["08:00", "13:00", "14:00"]);
+    let passed = daemon.service.store.passed_slots("flow").unwrap();
+    assert!(matches!(&passed[..], [all] if all.count == 4 && all.reason.contains("paused")), "{passed:?}");
+}

@@ -177,3 +177,25 @@ fn each_flow_takes_a_burst_and_then_a_steady_rate() {
     };
     assert_eq!([taken("a", 0), taken("b", 0), taken("a", 2), taken("a", 3600)], [1000, 1000, 200, 1000]);
 }
+
+#[test]
+fn a_paused_flow_keeps_its_requests_through_a_restart_and_starts_nothing() {
+    let site = Site::answering(|_| "ok");
+    let project = relay(&site, "");
+    project.openclaw(&["flow", "pause", "flwo"]).exits(2).says("no flow `flwo`");
+    project.openclaw(&["flow", "pause", "flow.yaml"]).exits(0).says("flow is paused");
+    project.openclaw(&["flow", "run", "flow.yaml"]).exits(0).says("openclaw flow resume flow");
+    assert_eq!(project.openclaw(&["flow", "run", "flow.yaml", "-q"]).exits(0).stderr, "");
+    project.openclaw(&["flow", "list"]).exits(0).says("paused");
+    let server = project.serve(&[]);
+    assert_eq!(call(&server, &[JSON], "1").is(202).json()["paused"], true);
+    server.post("/api/flows/flow/runs", json!({})).is(400).says("is paused");
+    server.terminate().exits(0);
+    let server = project.serve(&[]);
+    call(&server, &[JSON], "2").is(202);
+    project.write("other.yaml", "steps: [{sleep: 1s}]");
+    server.ended(&server.start("other"));
+    assert_eq!(site.posts().len(), 0);
+    project.openclaw(&["flow", "resume", "flow"]).exits(0);
+    assert_eq!(bodies(&site, 2), [1, 2]);
+}

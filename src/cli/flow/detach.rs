@@ -27,7 +27,9 @@ pub fn launch(json: bool) -> Result<Exit> {
     let Some((run, flow)) = first_line.as_deref().and_then(|line| line.split_once(' ')) else {
         let ended = child.wait_with_output().map_err(failure)?;
         output::note(String::from_utf8_lossy(&ended.stderr).trim_end());
-        return Ok(if ended.status.code() == Some(Exit::Invalid as i32) { Exit::Invalid } else { Exit::Failed });
+        // A paused flow starts no run, and that is no failure.
+        let known = [Exit::Succeeded, Exit::Invalid].into_iter().find(|exit| ended.status.code() == Some(*exit as i32));
+        return Ok(known.unwrap_or(Exit::Failed));
     };
     Ok(report(run, flow, json))
 }

@@ -28,6 +28,7 @@ struct Row<'p> {
     plan: &'p Plan,
     #[serde(flatten)]
     listing: Listing<'p>,
+    paused_since: Option<jiff::Timestamp>,
     last_run: Option<Run>,
     /// The slots that got no run, newest first.
     passed: Vec<PassedSlots>,
@@ -41,7 +42,8 @@ pub async fn main(args: Args, config: Arc<Config>) -> Result<Exit> {
     for (name, plan) in &catalog.flows {
         let last_run =
             store.runs(&RunFilter { flow: Some(name.clone()), limit: Some(1), ..RunFilter::default() })?.pop();
-        rows.push(Row { plan, listing: Listing::of(plan, clock.now()), last_run, passed: store.passed_slots(name)? });
+        let (paused_since, passed) = (store.paused_since(name)?, store.passed_slots(name)?);
+        rows.push(Row { plan, listing: Listing::of(plan, clock.now()), paused_since, last_run, passed });
     }
     if args.json {
         output::say_json(&rows);
@@ -70,7 +72,7 @@ impl Row<'_> {
             flow.to_string(),
             if starts.is_empty() { "by hand".into() } else { starts.join("; ") },
             timezone.unwrap_or("-").into(),
-            next.map_or("-".into(), time),
+            if self.paused_since.is_some() { "paused".into() } else { next.map_or("-".into(), time) },
             last_run.unwrap_or("-".into()),
             passed.unwrap_or_default(),
         ]

@@ -4,6 +4,7 @@ mod detach;
 mod list;
 mod mend;
 mod next;
+mod pause;
 mod rehearse;
 mod run;
 mod test;
@@ -38,6 +39,10 @@ pub enum FlowCommand {
     List(list::Args),
     /// Show when a flow's schedule fires next
     Next(next::Args),
+    /// Start no new run of a flow until it is resumed
+    Pause(pause::Args),
+    /// Let a paused flow run again
+    Resume(pause::Args),
 }
 
 pub async fn main(command: FlowCommand, config: Arc<Config>) -> Result<Exit> {
@@ -45,6 +50,8 @@ pub async fn main(command: FlowCommand, config: Arc<Config>) -> Result<Exit> {
         FlowCommand::Run(args) => run::main(args, config).await,
         FlowCommand::List(args) => list::main(args, config).await,
         FlowCommand::Next(args) => next::main(&args),
+        FlowCommand::Pause(args) => pause::main(args, true, config).await,
+        FlowCommand::Resume(args) => pause::main(args, false, config).await,
         FlowCommand::Test(args) => test::main(args, &config).await,
         FlowCommand::Mend(args) => mend::main(args, config).await,
         FlowCommand::New(args) => write::new(args),

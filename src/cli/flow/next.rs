@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 
+use crate::cli::period::read_time;
 use crate::cli::{Exit, output};
-use crate::dates::{self, Written};
 use crate::failure::{Failure, Result};
 use crate::flow;
 
@@ -32,7 +31,8 @@ pub fn main(args: &Args) -> Result<Exit> {
     let schedule = plan.triggers.schedule.as_ref().ok_or_else(|| {
         Failure::usage(format!("{} has no schedule", plan.source.name)).help("add `on: { cron: \"0 8 * * *\" }`")
     })?;
-    let from = args.from.as_deref().map_or_else(|| Ok(Timestamp::now()), |text| read_time(text, &schedule.zone))?;
+    let from =
+        args.from.as_deref().map_or_else(|| Ok(Timestamp::now()), |text| read_time("--from", text, &schedule.zone))?;
     let slots: Vec<_> = schedule.after(from).take(args.count as usize).collect();
     if args.json {
         output::say_json(&slots);
@@ -43,17 +43,4 @@ pub fn main(args: &Args) -> Result<Exit> {
         }
     }
     Ok(Exit::Succeeded)
-}
-
-fn read_time(text: &str, zone: &TimeZone) -> Result<Timestamp> {
-    let in_zone = |time| zone.to_timestamp(time).map_err(|error| format!("is not a possible time: {error}"));
-    let time = dates::parse(text, None).and_then(|written| match written {
-        Written::Day(day) => in_zone(day.into()),
-        Written::Local(time) => in_zone(time),
-        other => other.in_utc(),
-    });
-    time.map_err(|_| {
-        Failure::usage(format!("`--from {text}` is not a time"))
-            .help("write it as 2027-03-28T01:00:00Z or `2027-03-28 01:00`")
-    })
 }

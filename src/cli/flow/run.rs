@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Map;
 
-use super::{detach, rehearse};
+use super::{detach, pause, rehearse};
 use crate::alerts::Errand;
 use crate::cli::driver::{Driver, Temporal};
 use crate::cli::foreground::{self, RunFlags};
@@ -68,6 +68,8 @@ pub async fn main(mut args: Args, config: Arc<Config>) -> Result<Exit> {
     };
     if args.dry_run {
         return rehearse::dry_run(driver.clone(), request, &args.flags).await;
+    } else if let Ok(Some(since)) = driver.store.ask_if_paused(request.plan.name.clone()).await {
+        return Ok(pause::stand_down(&request.plan.name, since, &args.flags));
     } else if args.record {
         return rehearse::record(driver.clone(), request, &args.flags).await;
     }

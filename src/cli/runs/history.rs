@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value as Json, json};
 
 use crate::cli::driver::Driver;
+use crate::cli::period::Period;
 use crate::cli::progress::{log_line, step_line};
 use crate::cli::{Exit, foreground, output, summary};
 use crate::duration;
@@ -25,6 +26,8 @@ pub struct ListArgs {
     /// Only the runs with this status
     #[arg(long, value_parser = status)]
     status: Option<RunStatus>,
+    #[command(flatten)]
+    period: Period,
     /// How many to list [default: 50, or all with --json]
     #[arg(short = 'n', long)]
     limit: Option<u32>,
@@ -73,7 +76,9 @@ fn status(name: &str) -> Result<RunStatus, String> {
 
 pub fn list(engine: &Engine, args: ListArgs) -> Result<Exit> {
     let limit = args.limit.or((!args.json).then_some(LISTED_BY_DEFAULT));
-    let runs = engine.store.runs(&RunFilter { flow: args.flow, status: args.status, limit, before: None })?;
+    let (since, until) = args.period.bounds(engine.clock.millis())?;
+    let runs =
+        engine.store.runs(&RunFilter { flow: args.flow, status: args.status, since, until, limit, before: None })?;
     if args.json {
         output::say_json(&runs);
     } else if runs.is_empty() {

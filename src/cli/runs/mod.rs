@@ -1,6 +1,7 @@
 //! `openclaw runs …`
 
 mod decide;
+mod doubts;
 mod history;
 
 use clap::Subcommand;
@@ -27,6 +28,8 @@ pub enum RunsCommand {
     },
     /// Say whether an effect in doubt happened
     Resolve(decide::ResolveArgs),
+    /// List the doubts of all runs, or answer many at once
+    Doubts(doubts::Args),
     /// Approve a waiting step, and go on with the run
     Approve(decide::AnswerArgs),
     /// Reject a waiting step, and go on with the run's other items
@@ -46,6 +49,7 @@ pub async fn main(command: RunsCommand, driver: Driver) -> Result<Exit> {
         RunsCommand::Logs(args) => history::logs(&driver, &args).await,
         RunsCommand::Resume { run, flags } => decide::resume(&driver, &run, &flags).await,
         RunsCommand::Resolve(args) => decide::resolve(&driver, args).await,
+        RunsCommand::Doubts(args) => doubts::main(&driver, args).await,
         RunsCommand::Approve(args) => decide::answer(&driver, args, Decision::Approve).await,
         RunsCommand::Reject(args) => decide::answer(&driver, args, Decision::Reject).await,
         RunsCommand::Cancel { run } => decide::cancel(&driver, &run).await,

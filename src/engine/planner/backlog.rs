@@ -15,7 +15,7 @@ use super::{
 };
 use crate::failure::{Fault, Result};
 use crate::flow::{Plan, bind_inputs};
-use crate::store::{ItemId, Items, LedgerRow, StepRecord, Unfinished, Verdict, Wanted};
+use crate::store::{ItemId, Items, LedgerRow, RESEND_TRIGGER, StepRecord, Unfinished, Verdict, Wanted};
 use crate::template;
 
 /// Up to this many items that wait for one destination are simply handed out. Of more, the first few go ahead
@@ -26,12 +26,16 @@ const PROBES: usize = super::destinations::MOST_REFUSALS;
 pub async fn run(port: &Port, flow: Arc<BoundFlow>, inputs: &Json, past: Arc<Past>) -> Conclusion {
     let root = Frame::root(flow, past);
     let mut passes = Passes::new(port, root, inputs);
-    let own = passes.run_all().await;
+    let own = match passes.resent_item() {
+        Some(item) => passes.resend(item).await.map(|()| None),
+        None => passes.run_all().await.map(Some),
+    };
     let Passes { root, mut report, mut verdict, left_alone, .. } = passes;
     verdict.is_paused = report.tally.is_waiting;
     verdict.doubted_hosts = root.past.destinations.lock().changed_doubts();
     let (frame, statuses, outputs) = match own {
-        Ok(own) => (own.frame, own.statuses, own.report.partial),
+        Ok(Some(own)) => (own.frame, own.statuses, own.report.partial),
+        Ok(None) => (flow::before_steps(&root, inputs), Vec::new(), None),
         Err(failure) => {
             report.absorb(Report::new(End::Stopped(failure)));
             (flow::before_steps(&root, inputs), Vec::new(), None)
@@ -121,9 +125,28 @@ impl<'p> Passes<'p> {
         Ok(own)
     }
 
+    /// A run for one item that a person wants sent again has no pass of its own.
+    async fn resend(&mut self, item: ItemId) -> Result<()> {
+        let mut waiting = if self.plan().has_items() { self.backlog().await? } else { Vec::new() };
+        let wanted = with_cohorts(&waiting, &[item]);
+        waiting.retain(|item| wanted.contains(&item.id));
+        for group in self.groups(waiting).await? {
+            self.catch_up(group, Turn::CatchUp).await?;
+        }
+        Ok(())
+    }
+
+    fn resent_item(&self) -> Option<ItemId> {
+        let kind = self.root.scope.get("trigger")?.get_attr("kind").ok()?;
+        (kind.as_str() == Some(RESEND_TRIGGER)).then(|| self.trigger()["item"].as_i64())?
+    }
+
+    fn trigger(&self) -> Json {
+        self.root.scope.get("trigger").and_then(|trigger| template::to_json(&trigger).ok()).unwrap_or_default()
+    }
+
     async fn backlog(&mut self) -> Result<Vec<Unfinished>> {
-        let trigger =
-            self.root.scope.get("trigger").and_then(|trigger| template::to_json(&trigger).ok()).unwrap_or_default();
+        let trigger = self.trigger();
         self.origin = essentials(self.plan(), self.inputs.as_object().cloned().unwrap_or_default(), trigger);
         let past = &self.root.past;
         let question = Question::Backlog { is_resumed: past.is_resumed, steps: self.plan().outline() };

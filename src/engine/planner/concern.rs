@@ -180,9 +180,9 @@ impl Frame {
     }
 
     /// Whether `item` needs nothing here, although the ledger has no row that says so.
-    pub(super) fn is_closed_to(&self, item: ItemId) -> bool {
+    pub(super) fn is_closed_to(&self, item: ItemId, node: &Node) -> bool {
         let is_only_update = !self.concern.follows_updates && !self.concern.is_report && self.is_update(item);
-        is_only_update || self.past.ledger.is_closed(item)
+        is_only_update || self.past.ledger.is_closed(item) || self.is_resent_elsewhere(item, node)
     }
 
     /// Whether `item` has been seen, and is back because it has changed.

@@ -186,7 +186,7 @@ fn divide(frame: &Frame, node: &Node, subjects: &Items, address: &Address) -> (O
     let ledger = &frame.past.ledger;
     if let Some(subject) = frame.concern.subject {
         let done = ledger.get(subject, address).filter(|row| row.is_done());
-        let is_closed = frame.concern.subjects.first().is_some_and(|item| frame.is_closed_to(*item));
+        let is_closed = frame.concern.subjects.first().is_some_and(|item| frame.is_closed_to(*item, node));
         let lacks_it = done.is_none() && !is_closed;
         return (done, lacks_it.then(|| Share { items: subjects.clone(), begun: None }).into_iter().collect());
     }
@@ -199,7 +199,7 @@ fn divide(frame: &Frame, node: &Node, subjects: &Items, address: &Address) -> (O
             done = done.filter(|latest| latest.record.started_at > row.record.started_at).or(Some(row.clone()));
         } else if let Some(row) = rows.iter().find_map(|(is_here, row)| row_of_begun(*is_here, row, node)) {
             begun.entry(row.subject).or_insert_with(|| (Box::new(row.clone()), Vec::new())).1.push(item);
-        } else if !frame.is_closed_to(item) {
+        } else if !frame.is_closed_to(item, node) {
             continue;
         }
         dealt_with.push(item);

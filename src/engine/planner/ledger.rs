@@ -11,7 +11,7 @@ use super::frame::Frame;
 use super::{Earlier, tries};
 use crate::flow::Node;
 use crate::steps::Role;
-use crate::store::{Effect, ItemId, Items, LedgerRow, Purpose, StepRecord, StepStatus};
+use crate::store::{Effect, ItemId, Items, LedgerRow, Purpose, RESEND, StepRecord, StepStatus};
 use crate::template::{self, Value};
 
 /// A row as it comes from the store, with its sealed values opened.
@@ -48,6 +48,8 @@ struct Rows {
     places: HashMap<ItemId, Arc<str>>,
     /// Items that need nothing more, whatever steps the flow has now.
     closed: HashSet<ItemId>,
+    /// Whether a person has asked for any of the items to be sent again.
+    has_resends: bool,
     /// For each step, the latest of its few oldest refusals, as it was when the run first asked.
     oldest_refusals: HashMap<String, Option<Refusal>>,
 }
@@ -90,6 +92,23 @@ impl Ledger {
 
     pub(super) fn is_closed(&self, item: ItemId) -> bool {
         self.0.lock().closed.contains(&item)
+    }
+
+    pub(super) fn has_resends(&self) -> bool {
+        self.0.lock().has_resends
+    }
+
+    /// When a person asked for `item` to be sent again by the step at `path`, or by one inside or around that.
+    pub(super) fn resent_at(&self, item: ItemId, path: &str) -> Option<i64> {
+        let rows = self.0.lock();
+        let holds = |outer: &str, inner: &str| {
+            inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        let request = |earlier: &Arc<Earlier>| {
+            let asked = rows.path_of(&earlier.record.ledger.as_ref().filter(|row| row.step == RESEND)?.part);
+            (holds(&asked, path) || holds(path, &asked)).then_some(earlier.record.started_at)
+        };
+        rows.of_subject(item).filter_map(request).max()
     }
 
     pub(super) fn get(&self, subject: i64, address: &Address) -> Option<Arc<Earlier>> {
@@ -219,13 +238,19 @@ impl Rows {
         if earlier.record.has_delivered() && !row.rules_out.is_empty() {
             self.rules_out.entry(row.subject).or_default().extend(row.rules_out.iter().cloned());
         }
-        let path = match self.names.iter().find(|(_, name)| **name == row.step) {
+        self.has_resends |= row.purpose == Purpose::Resend;
+        let address = (row.subject, self.path_of(&row.step), row.part.clone());
+        self.by_address.insert(address, earlier);
+    }
+
+    /// The present path of the step that the store calls `name`.
+    fn path_of(&self, name: &str) -> String {
+        match self.names.iter().find(|(_, known)| *known == name) {
             Some((path, _)) => path.clone(),
             // Another step now stands where this one once did.
-            None if self.names.contains_key(&row.step) => format!("{} (gone)", row.step),
-            None => row.step.clone(),
-        };
-        self.by_address.insert((row.subject, path, row.part.clone()), earlier);
+            None if self.names.contains_key(name) => format!("{name} (gone)"),
+            None => name.to_owned(),
+        }
     }
 
     fn of_subject(&self, subject: i64) -> impl Iterator<Item = &Arc<Earlier>> {

@@ -38,6 +38,7 @@ mod past;
 mod port;
 mod recovery;
 mod report;
+mod resends;
 mod sent_values;
 mod slowdown;
 mod sources;

@@ -177,8 +177,8 @@ async fn under_key(
     node: &Arc<Node>,
 ) -> (Report, Option<OnceKey>) {
     // A detour goes under the key that its own pass holds, and what the ledger has as done needs none.
-    let needs_key =
-        frame.detour.is_none() && !whole.is_some_and(|whole| delivery::is_finished(whole, &frame.key, node));
+    let needs_key = frame.detour.is_none()
+        && !whole.is_some_and(|whole| whole.has_only_resends(node) || delivery::is_finished(whole, &frame.key, node));
     let claim = match node.once.as_ref().filter(|_| needs_key) {
         Some(key) => once::claim(port, &frame, node, key).await,
         None => Ok(Claim::DoneHere),

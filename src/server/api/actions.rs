@@ -93,3 +93,21 @@ pub async fn dismiss(app: State, Path(id): Path<String>) -> Answer<Json> {
     app.service.store.dismiss(run.flow, run.seq).await?;
     Ok(json!({"run": run.id}).into())
 }
+
+pub async fn pause(app: State, Path(flow): Path<String>) -> Answer<Json> {
+    set_paused(app, flow, true).await
+}
+
+pub async fn unpause(app: State, Path(flow): Path<String>) -> Answer<Json> {
+    set_paused(app, flow, false).await
+}
+
+async fn set_paused(app: State, flow: String, is_paused: bool) -> Answer<Json> {
+    let service = &app.service;
+    // A flow whose file is broken can be paused too.
+    if !service.catalog().names().contains(flow.as_str()) {
+        service.current_flow(&flow).map_err(Refusal::not_found)?;
+    }
+    service.store.set_paused(flow.clone(), is_paused, service.now().as_millisecond()).await?;
+    Ok(json!({"flow": flow, "paused": is_paused}).into())
+}

@@ -1,5 +1,7 @@
 //! The flows, and what needs a person.
 
+use std::collections::BTreeSet;
+
 use axum::extract::{Path, Query};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -38,10 +40,16 @@ pub async fn overview(app: State, Query(search): Query<Search>) -> Answer {
         let open = service.store.open_run_counts()?;
         let count =
             |wanted: &str| open.iter().filter(|(_, status, _)| status == wanted).map(|(.., count)| count).sum::<u32>();
-        let next = catalog.flows.values().filter_map(|plan| {
-            let schedule = plan.triggers.schedule.as_ref()?;
-            Some((schedule.after(service.now()).next()?, &plan.name, schedule.zone_name()))
-        });
+        let mut coming: Vec<_> = catalog
+            .flows
+            .values()
+            .filter_map(|plan| {
+                let schedule = plan.triggers.schedule.as_ref()?;
+                Some((schedule.after(service.now()).next()?, &plan.name, schedule.zone_name()))
+            })
+            .collect();
+        coming.sort_unstable();
+        let next = coming.into_iter().find(|(_, flow, _)| !matches!(service.store.paused_since(flow), Ok(Some(_))));
         Ok(json!({
             "folder": service.settings.path.canonicalize().ok().map(|path| path.display().to_string()),
             "problems": service.problems(),
@@ -52,8 +60,18 @@ pub async fn overview(app: State, Query(search): Query<Search>) -> Answer {
             "running": count("running"),
             "needing_a_person": count("in_doubt") + count("waiting"),
             "queued": service.store.queued_slots()?.iter().map(|(_, count)| count).sum::<u32>(),
-            "next": next.min().map(|(at, flow, zone)| json!({"at": at, "flow": flow, "timezone": zone})),
+            "next": next.map(|(at, flow, zone)| json!({"at": at, "flow": flow, "timezone": zone})),
         }))
+    })
+    .await
+}
+
+/// The flows that are served, or that the store knows.
+pub async fn names(app: State) -> Answer {
+    show(&app, |service| {
+        let (catalog, known) = (service.catalog(), service.store.flow_names()?);
+        let names: BTreeSet<&str> = catalog.names().into_iter().chain(known.iter().map(String::as_str)).collect();
+        Ok(json!({"flows": names}))
     })
     .await
 }
@@ -90,6 +108,7 @@ fn listing(service: &Service, catalog: &Catalog, name: &str) -> Json {
         }
     };
     flow["problem"] = json!(service.problem_of(name));
+    flow["paused_since"] = json!(service.store.paused_since(name).ok().flatten());
     flow
 }
 

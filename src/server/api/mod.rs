@@ -1,7 +1,9 @@
 //! What the page asks for and does, as JSON under `/api`. Every route needs the token.
 
 mod actions;
+mod doubts;
 mod flows;
+mod items;
 mod runs;
 
 use std::sync::Arc;
@@ -24,8 +26,17 @@ const LARGEST_BODY: usize = 16 << 20;
 pub fn routes(app: &Arc<App>) -> Router<Arc<App>> {
     Router::new()
         .route("/overview", get(flows::overview))
+        .route("/flows", get(flows::names))
         .route("/flows/{flow}", get(flows::flow))
         .route("/flows/{flow}/runs", post(actions::start))
+        .route("/flows/{flow}/pause", post(actions::pause))
+        .route("/flows/{flow}/resume", post(actions::unpause))
+        .route("/flows/{flow}/destinations", get(items::destinations))
+        .route("/items", get(items::list))
+        .route("/items/{item}", get(items::item))
+        .route("/items/{item}/resend", post(items::resend))
+        .route("/items/{item}/skip", post(items::skip))
+        .route("/doubts", get(doubts::list).post(doubts::resolve))
         .route("/runs", get(runs::list))
         .route("/runs/{run}", get(runs::run))
         .route("/runs/{run}/changes", get(runs::changes))

@@ -30,6 +30,8 @@ const IMAGE_TYPES: [(&str, &str); 5] =
 pub struct Filter {
     flow: Option<String>,
     status: Option<RunStatus>,
+    since: Option<jiff::Timestamp>,
+    until: Option<jiff::Timestamp>,
     /// The `older` of the page before.
     before: Option<i64>,
 }
@@ -48,9 +50,10 @@ pub struct Wanted {
     index: usize,
 }
 
-pub async fn list(app: State, Query(Filter { flow, status, before }): Query<Filter>) -> Answer {
+pub async fn list(app: State, Query(Filter { flow, status, since, until, before }): Query<Filter>) -> Answer {
+    let [since, until] = [since, until].map(|time| time.map(jiff::Timestamp::as_millisecond));
     show(&app, move |service| {
-        let mut runs = service.store.runs(&RunFilter { flow, status, before, limit: Some(PAGE + 1) })?;
+        let mut runs = service.store.runs(&RunFilter { flow, status, since, until, before, limit: Some(PAGE + 1) })?;
         let has_more = runs.drain(runs.len().min(PAGE as usize)..).count() > 0;
         let older = runs.last().filter(|_| has_more).map(|run| run.seq);
         Ok(json!({"runs": runs.iter().map(brief).collect::<Json>(), "older": older}))

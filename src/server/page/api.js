@@ -26,6 +26,7 @@
  * @property {string} overlap
  * @property {boolean} webhook
  * @property {string | null} problem Why it cannot start.
+ * @property {string | null} paused_since
  * @property {boolean} [is_broken] Its file does not compile, so only `flow`, `file` and `problem` are there.
  */
 
@@ -38,6 +39,22 @@
  * @property {string} attempt
  * @property {string | null} item
  * @property {string[]} needs The fields of its reply that later steps read.
+ */
+
+/**
+ * @typedef {object} Item
+ * @property {number} id
+ * @property {string} flow
+ * @property {string} step
+ * @property {string} scope
+ * @property {string} key
+ * @property {string | null} title
+ * @property {string | null} url
+ * @property {string} state
+ * @property {string} at
+ * @property {string[]} sent_by
+ * @property {string | null} same_as
+ * @property {{step: string | null, reason: string} | null} wait
  */
 
 /** @typedef {{unfinished?: number, parked?: number}} ItemsLeft */

@@ -111,6 +111,8 @@ function patch(old, wanted) {
     if (value === null) old.removeAttribute(name);
     else setAttribute(old, name, value);
   }
+  // Once a box has been clicked, its attribute no longer ticks it.
+  if (old instanceof HTMLInputElement && old.type === 'checkbox') old.checked = old.defaultChecked;
   HANDLERS.forEach((name) => Reflect.set(old, name, Reflect.get(wanted, name)));
   patchChildren(old, [...wanted.childNodes]);
   return old;

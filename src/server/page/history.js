@@ -2,9 +2,10 @@
 
 import { get } from './api.js';
 import { h } from './dom.js';
-import { count, duration, elapsed, exact, words } from './format.js';
-import { badge, button, card, flowAddress } from './parts.js';
-import { recall, remember } from './place.js';
+import { Filters, chosen } from './filters.js';
+import { count, duration, elapsed, exact } from './format.js';
+import { badge, card, flowAddress } from './parts.js';
+import { recall } from './place.js';
 
 /** @import { Run, Screen, View } from './api.js' */
 
@@ -16,7 +17,9 @@ const STATUSES = ['running', 'succeeded', 'failed', 'in_doubt', 'waiting', 'inte
  */
 export function runsView(screen) {
   const runs = history(null, screen);
-  return { ...runs, draw: () => [h('div', 'heading', h('h1', {}, 'Runs')), runs.draw()] };
+  const heading = () => h('div', 'heading',
+    h('h1', {}, 'Runs'), h('a', { class: 'button', href: '#/doubts' }, 'All doubts'));
+  return { ...runs, draw: () => [heading(), runs.draw()] };
 }
 
 /**
@@ -27,34 +30,18 @@ export function runsView(screen) {
 export function history(flow, screen) {
   /** @type {{runs: Run[], older: number | null}} */
   let page;
-  /** Where each page after the first began. */
-  let trail = recall('before').split('.').map(Number).filter(Boolean);
-  let status = STATUSES.find((known) => known === recall('status')) ?? '';
-
-  const turnTo = (/** @type {number[]} */ wanted) => {
-    trail = wanted;
-    remember({ status, before: trail.join('.') });
-    return screen.reload();
-  };
-  const onchange = (/** @type {Event} */ event) => {
-    status = /** @type {HTMLSelectElement} */ (event.target).value;
-    turnTo([]);
-  };
-  const filter = () => h('select', { 'aria-label': 'Status', onchange },
-    h('option', { value: '' }, 'Any status'),
-    STATUSES.map((value) => h('option', { value, selected: value === status }, words(value))));
-
+  const filters = new Filters(screen);
   return {
     title: 'Runs',
     async load() {
-      page = await get('runs', { flow, status, before: trail.at(-1) ?? null });
+      const sought = { flow: flow ?? recall('flow'), status: chosen('status', STATUSES), ...filters.query() };
+      [page] = await Promise.all([get('runs', sought), flow || filters.loadFlows()]);
       return 1500;
     },
-    draw: () => card('History', filter(),
+    draw: () => card('History',
+      h('div', 'filters', !flow && filters.flow(), filters.choice('status', STATUSES), filters.days()),
       page.runs.length ? table(page.runs, !flow) : h('p', 'empty', 'No runs.'),
-      (trail.length > 0 || page.older !== null) && h('footer', {},
-        trail.length > 0 && button('Newer', () => turnTo(trail.slice(0, -1))),
-        page.older !== null && button('Older', () => turnTo([...new Set([...trail, page.older ?? 0])])))),
+      filters.pages(page.older)),
   };
 }
 

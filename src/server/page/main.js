@@ -3,8 +3,11 @@
 import { Refusal, takeToken } from './api.js';
 import { guardClicks, steadily } from './clicks.js';
 import { h, render } from './dom.js';
+import { doubtsView } from './doubts.js';
 import { flowView } from './flow.js';
 import { runsView } from './history.js';
+import { itemView } from './item.js';
+import { itemsView } from './items.js';
 import { overview } from './overview.js';
 import { button, icon, messageOf } from './parts.js';
 import { address, enter } from './place.js';
@@ -30,6 +33,8 @@ let visit;
 function choose([section, name], screen) {
   if (section === 'flows' && name) return flowView(name, screen);
   if (section === 'runs') return name ? runView(name, screen) : runsView(screen);
+  if (section === 'items') return name ? itemView(name, screen) : itemsView(screen);
+  if (section === 'doubts') return doubtsView(screen);
   return overview(screen);
 }
 
@@ -89,12 +94,12 @@ function navigate() {
  * @param {boolean} isOffline
  */
 function bar(section, isOffline) {
-  const isRuns = section === 'runs';
+  const current = { runs: 'Runs', doubts: 'Runs', items: 'Items' }[section ?? ''] ?? 'Flows';
+  const links = Object.entries({ Flows: '#/', Runs: '#/runs', Items: '#/items' });
   return h('div', 'bar',
-    h('a', { class: 'brand', href: '#/' }, h('img', { src: 'assets/icon.svg', alt: '' }), 'openclaw'),
-    h('nav', {},
-      h('a', { href: '#/', 'aria-current': !isRuns && 'page' }, 'Flows'),
-      h('a', { href: '#/runs', 'aria-current': isRuns && 'page' }, 'Runs')),
+    h('a', { class: 'brand', href: '#/' },
+      h('img', { src: 'assets/icon.svg', alt: 'openclaw' }), h('span', { 'aria-hidden': 'true' }, 'openclaw')),
+    h('nav', {}, links.map(([name, href]) => h('a', { href, 'aria-current': name === current && 'page' }, name))),
     isOffline && h('span', { class: 'badge failed', role: 'status' }, icon('problem'), 'Offline'),
     button('', switchTheme, { style: 'quiet', icon: 'theme', name: 'Switch between light and dark' }));
 }

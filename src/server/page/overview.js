@@ -4,7 +4,7 @@ import { get, post } from './api.js';
 import { h } from './dom.js';
 import { capital, count, duration, elapsed, exact, slotTime, words } from './format.js';
 import { runButton } from './launch.js';
-import { ago, badge, button, card, cause, facts, flowAddress, icon, problemBadge, slot } from './parts.js';
+import { ago, badge, button, card, cause, facts, flowAddress, icon, pausedBadge, problemBadge, slot } from './parts.js';
 import { recall, remember } from './place.js';
 
 /** @import { Listing, OpenStep, Run, Screen, View } from './api.js' */
@@ -59,7 +59,9 @@ export function overview(screen) {
   const attention = () => {
     const rows = [...data.problems.map(problem), ...data.attention.map((one) => concern(one, screen))];
     const hidden = showsAll ? [] : rows.splice(CONCERNS_AT_FIRST);
-    return rows.length > 0 && card('Needs attention', null, rows,
+    const hasDoubts = data.attention.some(({ run }) => run.status === 'in_doubt');
+    const doubts = hasDoubts && h('a', { class: 'button', href: '#/doubts' }, 'All doubts');
+    return rows.length > 0 && card('Needs attention', doubts, rows,
       hidden.length > 0 && h('footer', {}, button(`Show ${hidden.length} more`, allConcerns)));
   };
 
@@ -127,7 +129,8 @@ function table(flows) {
 
 /** @param {Flow} flow */
 function row(flow) {
-  const [last] = flow.recent;
+  // A resend says nothing of how the flow is doing.
+  const last = flow.recent.find((run) => run.trigger !== 'resend') ?? flow.recent.at(0);
   return h('tr', { 'data-key': flow.flow },
     h('td', {},
       h('a', { class: 'name', href: flowAddress(flow.flow) }, flow.flow),
@@ -137,8 +140,8 @@ function row(flow) {
     h('td', {}, last
       ? h('a', { class: 'last', href: `#/runs/${last.run}` }, badge(last.status), h('small', {}, ago(last.started_at)))
       : h('small', {}, 'Never')),
-    h('td', {}, flow.next && slot(flow.next, flow.timezone)),
-    h('td', {}, !flow.is_broken && runButton(flow.flow)));
+    h('td', {}, flow.paused_since ? pausedBadge() : flow.next && slot(flow.next, flow.timezone)),
+    h('td', {}, !flow.is_broken && !flow.paused_since && runButton(flow.flow)));
 }
 
 /** @param {Listing} flow */

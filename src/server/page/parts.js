@@ -7,6 +7,7 @@ import { capital, exact, relative, slotTime, words } from './format.js';
 
 const RING = 'M8 1.75a6.25 6.25 0 1 0 0 12.5a6.25 6.25 0 1 0 0-12.5';
 const CHECK = `${RING}M5.2 8.2l2 2 3.6-4`;
+const CLOCK = `${RING}M8 4.8V8l2.2 1.4`;
 const CROSS = `${RING}M5.8 5.8l4.4 4.4M10.2 5.8l-4.4 4.4`;
 
 /** @type {Record<string, string>} */
@@ -22,7 +23,12 @@ const ICONS = {
   cancelled: `${RING}M3.7 12.3l8.6-8.6`,
   skipped: `${RING}M5.5 8h5`,
   not_run: RING,
-  clock: `${RING}M8 4.8V8l2.2 1.4`,
+  seen: CHECK,
+  unfinished: CLOCK,
+  held_back: CLOCK,
+  parked: `${RING}M6.5 11V5h2a1.75 1.75 0 0 1 0 3.5h-2`,
+  pause: 'M5.5 3v10M10.5 3v10',
+  clock: CLOCK,
   problem: 'M8 2l6.5 11.5h-13zM8 6.5v3M8 11.4v.1',
   play: 'M4.5 2.8v10.4L13 8z',
   bolt: 'M9 1.5L3 9h4.5L7 14.5L13 7H8.5z',
@@ -67,6 +73,10 @@ export function problemBadge({ is_broken }) {
   return h('span', 'badge failed', icon('problem'), is_broken ? 'Broken' : 'Cannot start');
 }
 
+export function pausedBadge() {
+  return h('span', 'badge paused', icon('waiting'), 'Paused');
+}
+
 /** @param {string} flow */
 export function flowAddress(flow) {
   return `#/flows/${encodeURIComponent(flow)}`;
@@ -79,6 +89,14 @@ export function flowAddress(flow) {
  */
 export function card(title, tools, ...content) {
   return h('section', { class: 'card', 'data-key': title }, h('header', {}, h('h2', {}, title), tools), ...content);
+}
+
+/**
+ * @param {string} title
+ * @param {Child} content
+ */
+export function folded(title, content) {
+  return h('details', { class: 'card', 'data-key': title }, h('summary', {}, title), content);
 }
 
 /** A row of labelled values; those without one are left out. @param {Record<string, Child>} values */

@@ -34,7 +34,10 @@ import { troubleCard } from './trouble.js';
 /** @typedef {(action: string, body?: object) => () => Promise<void>} Act */
 
 /** @type {Record<string, string>} */
-const ORIGINS = { manual: 'in a terminal', page: 'on this page', cron: 'on schedule', telegram: 'from Telegram' };
+const ORIGINS = {
+  manual: 'in a terminal', page: 'on this page', cron: 'on schedule', telegram: 'from Telegram',
+  resend: 'to send an item again',
+};
 
 /**
  * @param {string} id

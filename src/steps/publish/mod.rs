@@ -149,11 +149,12 @@ impl Step for Publish {
                     (client as Box<dyn Destination>, account.site(cx.sources())?, account.service.is_short())
                 }
             };
+            let now = cx.clock.millis();
             let delivery = Delivery {
                 destination: &*destination,
                 keeper: &keeper,
                 clock: &cx.clock,
-                journal: journal.unwrap_or_else(|| Journal::new(cx.clock.millis())),
+                journal: journal.unwrap_or_else(|| Journal::new(now)).for_resend(cx.host.resend(), now),
                 site,
                 post: &post,
                 body: &body,

@@ -13,12 +13,14 @@ mod once;
 mod pace;
 mod pauses;
 mod quota;
+mod resend;
 mod resume;
 mod returning;
 mod secrets;
 mod sources;
 mod store;
 mod stories;
+mod tracing;
 mod upgrade;
 mod waiting;
 

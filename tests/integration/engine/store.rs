@@ -148,6 +148,21 @@ fn a_store_of_the_first_release_opens_whole() {
 }
 
 #[test]
+fn the_items_of_the_first_release_are_listed_and_can_be_sent_again() {
+    let project = with_store_of_the_first_release();
+    let item = project.openclaw(&["items", "show", "fixture", "a", "--json"]).exits(0).json();
+    assert_eq!((item["state"].as_str(), item["value"].is_null()), (Some("seen"), true));
+    project.openclaw(&["items", "list", "refus"]).exits(0).says("unfinished");
+    let run = || project.openclaw(&["flow", "run", "flow.yaml", "-i", "items=[a]"]).exits(0);
+    run();
+    let before = project.read("sent.txt");
+    project.openclaw(&["items", "resend", "fixture", "a", "--step", "sent"]).exits(0);
+    run();
+    run();
+    assert_eq!(project.read("sent.txt"), before + "a\n");
+}
+
+#[test]
 fn a_run_of_the_first_release_is_resumed_with_its_sealed_and_compressed_results() {
     let project = with_store_of_the_first_release();
     let store = rusqlite::Connection::open(project.path("state/flow/store.db")).unwrap();

@@ -3,6 +3,7 @@
 mod decisions;
 mod finding;
 mod form;
+mod items;
 mod staying;
 
 use serde_json::{Value as Json, json};

@@ -33,7 +33,8 @@ fn back_leads_to_the_same_place_in_history() {
     let project = Project::new();
     project.invent_runs(20_000, 3);
     let server = project.serve(&[]);
-    let place = "[document.querySelector('select').value, document.querySelector('td .id').innerText, scrollY]";
+    let place =
+        "[document.querySelector('[data-key=status]').value, document.querySelector('td .id').innerText, scrollY]";
     let steps = format!(
         r#"- open: LINK#/runs
         - select: {{ Status: Failed }}

@@ -4,6 +4,7 @@ mod doubts;
 mod edits;
 mod ntfy;
 mod own;
+mod resend;
 mod setup;
 mod text;
 

@@ -1,0 +1,50 @@
+//! Items that a person has asked to be sent again. They are unfinished like any other, but pass what guards against a
+//! repeat, and may be meant for some steps only.
+
+use super::frame::Frame;
+use super::ledger::Address;
+use super::{Task, Turn};
+use crate::flow::Node;
+use crate::steps::Role;
+use crate::store::{ItemId, RESEND_ONLY};
+
+impl Frame {
+    /// When the latest of the frame's items was asked to be sent again by the step here.
+    fn resend(&self) -> Option<i64> {
+        let ledger = Some(&self.past.ledger).filter(|ledger| ledger.has_resends())?;
+        let step = self.address().step;
+        self.concern.subjects.iter().filter_map(|item| ledger.resent_at(*item, &step)).max()
+    }
+
+    /// Whether all the items that have come this far are sent again here. A `once` key then neither stops them nor is used up.
+    pub(super) fn has_only_resends(&self, node: &Node) -> bool {
+        let ledger = &self.past.ledger;
+        // In a run's own pass, a block's key may also guard effects that are for no item.
+        let guards_more = || {
+            self.pass.turn == Turn::Own && !self.concern.is_in_element() && matches!(node.kind_name(), "steps" | "flow")
+        };
+        ledger.has_resends() && !guards_more() && {
+            let (step, items) = (self.address().step, self.active_subjects());
+            !items.is_empty() && items.iter().all(|item| ledger.resent_at(*item, &step).is_some())
+        }
+    }
+
+    /// Whether `item` is back only for other steps than `node`. Approvals, and models whose answer those may need, still run.
+    pub(super) fn is_resent_elsewhere(&self, item: ItemId, node: &Node) -> bool {
+        let ledger = &self.past.ledger;
+        let asks_model = node.action().is_some_and(|action| action.kind.asks_model);
+        ledger.has_resends()
+            && node.is_effect
+            && node.role() != Role::Pause
+            && !asks_model
+            && ledger.get(item, &Address { step: RESEND_ONLY.into(), part: String::new() }).is_some()
+            && ledger.resent_at(item, &self.address().step).is_none()
+    }
+}
+
+impl Task {
+    /// See [`Host::resend`](crate::steps::Host::resend).
+    pub fn resend(&self) -> Option<i64> {
+        self.frame.resend()
+    }
+}

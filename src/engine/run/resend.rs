@@ -1,0 +1,29 @@
+//! The run that sends one item again. It finds nothing new, and leaves the flow's other items alone.
+
+use std::sync::Arc;
+
+use serde_json::Map;
+
+use super::{Request, Trigger};
+use crate::failure::Failure;
+use crate::flow::{Mistakes, Plan, bind_inputs};
+use crate::secrets::shown;
+use crate::store::{RESEND_TRIGGER, Resent};
+
+impl Request {
+    /// The run for an item that the store has just put back. If there can be none, the flow's next run sends it.
+    pub fn resending(resent: &Resent, plan: Arc<Plan>) -> Result<Self, Mistakes> {
+        let Some(origin) = &resent.origin else {
+            return Err(Failure::usage("it can be sent only by a run that finds it at its source").into());
+        };
+        if plan.name != resent.item.flow {
+            return Err(Failure::usage(format!("{} is now called `{}`", plan.source.name, plan.name)).into());
+        }
+        // The item's steps get its own inputs from the store. These only stand in the run's record, so secrets stay hidden.
+        let mut inputs = shown(origin)?["inputs"].as_object().cloned().unwrap_or_default();
+        inputs.retain(|name, _| plan.inputs.iter().any(|input| input.name == *name));
+        let data = Map::from_iter([("item".to_owned(), resent.item.id.into())]);
+        let trigger = Trigger { kind: RESEND_TRIGGER, data, scheduled_at: None };
+        Ok(Self { inputs: bind_inputs(&plan, inputs, &plan.source.dir)?, plan, trigger })
+    }
+}
