@@ -63,7 +63,7 @@ pub fn survey(setup: &Setup, store: &Store, cases: &Cases, now: i64) -> Result<S
 
 fn of_flow(flow: &WatchedFlow, now: i64) -> impl Iterator<Item = (String, Trouble)> {
     let seen = &flow.seen;
-    let overdue = seen.expect_every.filter(|expected| now - flow.alive_at > *expected);
+    let overdue = seen.expect_every.filter(|expected| flow.paused_at.unwrap_or(now) - flow.alive_at > *expected);
     let troubles = [
         ("broken", seen.breakage.as_ref().map(|cause| Trouble::broken(seen, cause))),
         ("start", seen.obstacle.as_ref().or(flow.refusal.as_ref()).map(|cause| Trouble::cannot_start(seen, cause))),

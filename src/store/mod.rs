@@ -77,7 +77,6 @@ pub use liveness::RunLock;
 pub use memories::{FlowIdentity, MemoryName, MemorySummary, OpenItem, Selection};
 pub use once::Claim;
 pub use outline::{Loop, StepOutline, Surroundings};
-pub use pauses::Pause;
 #[cfg(feature = "temporal")]
 pub use postgres::{Permit, Write};
 pub use posts::{OpenedPost, PostOwner, PostRequest};

@@ -10,7 +10,7 @@ use crate::platform::shell_quote;
 
 /// A flow's latest pause.
 #[derive(Debug, Clone, Copy)]
-pub struct Pause {
+pub(super) struct Pause {
     pub paused_at: Timestamp,
     /// None while it lasts.
     pub resumed_at: Option<Timestamp>,
@@ -33,11 +33,14 @@ impl Store {
             }
             false => "UPDATE pauses SET resumed_at = ?2 WHERE flow = ?1 AND resumed_at IS NULL",
         };
-        self.write(Durability::Synced, move |db| Ok(execute(db, sql, params![flow, now])? > 0)).await
-    }
-
-    pub fn latest_pause(&self, flow: &str) -> Result<Option<Pause>> {
-        self.read(|db| latest(db, flow))
+        self.write(Durability::Synced, move |db| {
+            let has_changed = execute(db, sql, params![flow, now])? > 0;
+            if has_changed && !is_paused {
+                super::watched::note_resumed(db, &flow, now)?;
+            }
+            Ok(has_changed)
+        })
+        .await
     }
 
     /// Since when the flow is paused, if it is.

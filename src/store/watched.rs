@@ -34,6 +34,8 @@ pub struct WatchedFlow {
     pub seen: Sighting,
     /// When it last had a new item, or without items a success.
     pub alive_at: i64,
+    /// When its pause began. The time from then on does not count against `expect_every`.
+    pub paused_at: Option<i64>,
     /// Why its last run could not start.
     pub refusal: Option<String>,
     /// None once a run has gone well, and a look has met the failure before it.
@@ -63,7 +65,8 @@ pub struct StuckItems {
 impl Store {
     pub fn watched_flows(&self) -> Result<Vec<WatchedFlow>> {
         let sql = "SELECT file, flow, expect_every, has_items, breakage, obstacle, is_missing, alive_at, refusal, is_unseen, \
-                   CASE WHEN is_failing OR is_unseen THEN mishap END AS mishap FROM watched ORDER BY file";
+                   CASE WHEN is_failing OR is_unseen THEN mishap END AS mishap, \
+                   (SELECT paused_at FROM pauses WHERE pauses.flow = watched.flow AND resumed_at IS NULL) FROM watched ORDER BY file";
         let flow = |row: &Row<'_>| {
             let seen = Sighting {
                 file: row.get(0)?,
@@ -75,7 +78,14 @@ impl Store {
                 is_missing: row.get(6)?,
             };
             let mishap = json_column(row, "mishap")?;
-            Ok(WatchedFlow { seen, alive_at: row.get(7)?, refusal: row.get(8)?, is_unseen: row.get(9)?, mishap })
+            Ok(WatchedFlow {
+                seen,
+                alive_at: row.get(7)?,
+                paused_at: row.get(11)?,
+                refusal: row.get(8)?,
+                is_unseen: row.get(9)?,
+                mishap,
+            })
         };
         self.read(|db| rows(db, sql, [], flow))
     }
@@ -164,6 +174,12 @@ fn refuse(db: &Connection, file: &str, cause: &str) -> Attempted<()> {
     execute(db, "UPDATE watched SET refusal = ? WHERE file = ?", [cause, file]).map(drop)
 }
 
+/// Takes the pause that has just ended out of the flow's silence.
+pub(super) fn note_resumed(db: &Connection, flow: &str, now: i64) -> Attempted<()> {
+    let sql = "UPDATE watched SET alive_at = alive_at + ?2 - max(alive_at, (SELECT paused_at FROM pauses WHERE flow = ?1)) WHERE flow = ?1";
+    execute(db, sql, params![flow, now]).map(drop)
+}
+
 /// The source of the flow that `run` is of has listed something new.
 pub(super) fn note_new_item(db: &Connection, run: RunSeq, now: i64) -> Attempted<()> {
     let sql = "UPDATE watched SET alive_at = ? WHERE file = (SELECT file FROM runs WHERE seq = ?)";
@@ -180,7 +196,8 @@ pub(super) fn note_ending(db: &Connection, seq: RunSeq, has_failed_items: bool, 
         return refuse(db, &file, &refusal.as_text());
     }
     execute(db, "UPDATE watched SET refusal = NULL WHERE file = ?", [&file])?;
-    if run.status == RunStatus::Succeeded {
+    // A resend has not tried what may be failing.
+    if run.status == RunStatus::Succeeded && run.trigger != super::RESEND_TRIGGER {
         let sql = "UPDATE watched SET is_failing = FALSE, alive_at = CASE WHEN has_items THEN alive_at ELSE ? END WHERE file = ?";
         execute(db, sql, params![run.ended_at.unwrap_or(run.started_at).as_millisecond(), file])?;
     }

@@ -132,6 +132,28 @@ fn a_flow_without_items_is_expected_to_succeed_and_the_heartbeat_stops_meanwhile
 }
 
 #[test]
+fn a_pause_does_not_count_as_silence() {
+    let phone = Phone::new();
+    let project = phone.project();
+    project.write("news.yaml", "expect_every: 3d\nsteps: [{set: 1}]");
+    let mut daemon = Daemon::start(&project, 0);
+    daemon.at(24);
+    let store = openclaw::store::Store::open(&project.config()).unwrap();
+    let start = store.watched_flows().unwrap()[0].alive_at;
+    let set_paused = |is_paused, hour: i64| {
+        let change = store.set_paused("news".into(), is_paused, start + hour * 3_600_000);
+        assert!(tokio::runtime::Runtime::new().unwrap().block_on(change).unwrap());
+    };
+    set_paused(true, 24);
+    daemon.at(200);
+    set_paused(false, 200);
+    daemon.at(247);
+    assert_eq!(store.alerts().unwrap(), []);
+    daemon.at(249);
+    phone.has("news has had no success for too long");
+}
+
+#[test]
 fn schedules_on_hold_are_told_of_and_only_their_server_ends_that() {
     let phone = Phone::new();
     let project = phone.project();
