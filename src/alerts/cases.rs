@@ -109,6 +109,8 @@ impl Case {
         }
         if is_unwatched {
             self.trouble.relief = format!("{} has been removed", self.trouble.subject);
+        } else if self.trouble.is_ended_by_pause(&survey.paused) {
+            self.trouble.relief = format!("{} is paused", self.trouble.subject);
         }
         self.is_over = true;
         if self.trouble.kind != Kind::Notice {

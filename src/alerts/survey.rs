@@ -24,6 +24,8 @@ pub struct Survey {
     pub troubles: BTreeMap<String, Trouble>,
     /// Those of the watched flows.
     pub files: HashSet<String>,
+    /// Those of them that are paused.
+    pub paused: HashSet<String>,
     /// Watched files that have been deleted or moved.
     pub gone: Vec<String>,
     /// The failures that no look had met, each with its flow's file.
@@ -52,9 +54,14 @@ pub fn survey(setup: &Setup, store: &Store, cases: &Cases, now: i64) -> Result<S
     }
     troubles.extend(of_disk(setup, cases.is_open(DISK)).map(|trouble| (DISK.to_owned(), trouble)));
 
+    let paused: HashSet<String> =
+        flows.iter().filter(|flow| flow.paused_at.is_some()).map(|flow| flow.seen.file.clone()).collect();
+    troubles.retain(|_, trouble| !trouble.is_ended_by_pause(&paused));
+
     let unseen = flows.iter().filter(|flow| flow.is_unseen);
     Ok(Survey {
         troubles,
+        paused,
         unseen: unseen.filter_map(|flow| Some((flow.seen.file.clone(), flow.mishap.clone()?))).collect(),
         files: flows.iter().map(|flow| flow.seen.file.clone()).collect(),
         gone: gone.into_iter().map(|flow| flow.seen.file).collect(),

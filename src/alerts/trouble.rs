@@ -1,5 +1,7 @@
 //! One thing that is wrong, in words for a person who is away from the machine.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::span;
@@ -58,6 +60,12 @@ impl Kind {
 }
 
 impl Trouble {
+    /// Whether it is about how the flow runs, and its file is among the `paused`.
+    pub fn is_ended_by_pause(&self, paused: &HashSet<String>) -> bool {
+        matches!(self.kind, Kind::Failing | Kind::SignedOut | Kind::CannotStart | Kind::Silent | Kind::Stuck)
+            && self.file.as_ref().is_some_and(|file| paused.contains(file))
+    }
+
     /// Both `headline` and `relief` follow the flow's name.
     fn of_flow(kind: Kind, seen: &Sighting, [headline, relief]: [&str; 2], detail: String, advice: String) -> Self {
         let flow = seen.flow.replace(char::is_control, " ");

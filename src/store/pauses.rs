@@ -35,6 +35,9 @@ impl Store {
         };
         self.write(Durability::Synced, move |db| {
             let has_changed = execute(db, sql, params![flow, now])? > 0;
+            if has_changed {
+                super::watched::start_afresh(db, &flow)?;
+            }
             if has_changed && !is_paused {
                 super::watched::note_resumed(db, &flow, now)?;
             }

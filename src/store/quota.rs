@@ -118,7 +118,7 @@ pub(super) fn take_place(db: &Connection, item: ItemId, now: i64) -> Attempted<(
 
 /// For an unfinished item that finds no place. If it has failed before, the wait brings it no nearer to `give_up`.
 pub(super) fn put_off(db: &Connection, item: ItemId, now: i64) -> Attempted<()> {
-    let sql = "UPDATE items SET failing_since = failing_since + ?2 - failed_at, failed_at = ?2 WHERE id = ?1 AND failed_at IS NOT NULL";
+    let sql = "UPDATE items SET failing_since = failing_since + ?2 - failed_at, failed_at = ?2, stuck_since = NULL WHERE id = ?1 AND failed_at IS NOT NULL";
     if execute(db, sql, [item, now])? == 0 {
         execute(db, "UPDATE items SET state = 'held_back', waits_for = NULL, stuck_since = NULL WHERE id = ?", [item])?;
     }

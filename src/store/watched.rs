@@ -180,6 +180,13 @@ pub(super) fn note_resumed(db: &Connection, flow: &str, now: i64) -> Attempted<(
     execute(db, sql, params![flow, now]).map(drop)
 }
 
+/// Whoever pauses or resumes a flow knows how it stands, and the pause is no time that its items have waited.
+pub(super) fn start_afresh(db: &Connection, flow: &str) -> Attempted<()> {
+    let sql = "UPDATE watched SET is_failing = FALSE, is_unseen = FALSE, refusal = NULL WHERE flow = ?";
+    execute(db, sql, [flow])?;
+    execute(db, &format!("UPDATE items SET stuck_since = NULL WHERE flow = ? AND {STUCK}"), [flow]).map(drop)
+}
+
 /// The source of the flow that `run` is of has listed something new.
 pub(super) fn note_new_item(db: &Connection, run: RunSeq, now: i64) -> Attempted<()> {
     let sql = "UPDATE watched SET alive_at = ? WHERE file = (SELECT file FROM runs WHERE seq = ?)";

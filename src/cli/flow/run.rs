@@ -69,7 +69,13 @@ pub async fn main(mut args: Args, config: Arc<Config>) -> Result<Exit> {
     if args.dry_run {
         return rehearse::dry_run(driver.clone(), request, &args.flags).await;
     } else if let Ok(Some(since)) = driver.store.ask_if_paused(request.plan.name.clone()).await {
-        return Ok(pause::stand_down(&request.plan.name, since, &args.flags));
+        let exit = pause::stand_down(&request.plan.name, since, &args.flags);
+        // A pause must not look like a dead machine to the heartbeat's monitor.
+        if let Some(errand) = errand {
+            errand.begin(&driver, &request.plan).await;
+            alerts::warn(&Box::pin(errand.finish(&driver)).await);
+        }
+        return Ok(exit);
     } else if args.record {
         return rehearse::record(driver.clone(), request, &args.flags).await;
     }

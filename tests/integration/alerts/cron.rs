@@ -23,6 +23,9 @@ fn a_failure_is_told_once_with_its_item_and_so_is_its_end() {
     phone.is_silent();
     assert_eq!(phone.heartbeats(), 2);
     project.openclaw(&["alerts", "list"]).exits(0).says("no trouble is open");
+    project.openclaw(&["flow", "pause", "news"]).exits(0);
+    run(&project, "news.yaml").exits(0).says("paused");
+    assert_eq!(phone.heartbeats(), 3);
 }
 
 #[test]

@@ -76,6 +76,17 @@ fn items_that_are_put_off_on_purpose_are_no_trouble() {
 }
 
 #[test]
+fn items_that_wait_for_their_turn_under_per_are_no_trouble() {
+    let (phone, blog) = (Phone::new(), Destination::answering(200));
+    let project = phone.project();
+    project.write("news.yaml", format!("{HOURLY}{}", blog.posting("{ items: [A, B, C], limit: 1, per: 7d }", "")));
+    let mut daemon = Daemon::start(&project, 0);
+    [1, 30, 60].into_iter().for_each(|hours| daemon.at(hours));
+    assert_eq!(blog.site.posts(), ["A"]);
+    phone.is_silent();
+}
+
+#[test]
 fn a_flow_that_flaps_is_told_of_three_times_and_is_over_once_it_is_calm() {
     let (phone, blog) = (Phone::new(), Destination::answering(200));
     let project = phone.project();
@@ -98,6 +109,29 @@ fn a_flow_that_flaps_is_told_of_three_times_and_is_over_once_it_is_calm() {
         "26 Over: news works again",
     ];
     assert_eq!(titles, expected);
+}
+
+#[test]
+fn a_paused_flow_is_no_trouble() {
+    let (phone, blog) = (Phone::new(), Destination::answering(400));
+    let project = phone.project();
+    project.write("news.yaml", format!("{HOURLY}expect_every: 2d\n{}", blog.posting("[Tides]", "")));
+    let mut daemon = Daemon::start(&project, 0);
+    let pause = |daemon: &mut Daemon, is_paused: bool, hours: i64| {
+        let paused = daemon.service.store.set_paused("news".into(), is_paused, hour(hours).as_millisecond());
+        daemon.runtime.block_on(paused).unwrap();
+        daemon.at(hours);
+    };
+    daemon.at(1);
+    phone.has("news is failing");
+    pause(&mut daemon, true, 1);
+    phone.has("Over: news is paused");
+    daemon.at(100);
+    blog.set(200);
+    pause(&mut daemon, false, 100);
+    daemon.at(101);
+    phone.is_silent();
+    assert_eq!(blog.site.posts(), ["Tides", "Tides"]);
 }
 
 #[test]
