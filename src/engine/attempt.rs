@@ -208,7 +208,7 @@ impl Attempt {
             approved: self.task.approved.as_ref().is_some_and(|approved| approved.record.input == input),
             settle: self.task.node.settle,
             has_verify: self.task.has_verify(),
-            enclosure: frame.session.clone(),
+            enclosure: frame.enclosure.clone(),
             session: None,
             long_list,
             host: Arc::new(AttemptHost(self.clone())),
@@ -268,10 +268,10 @@ impl Attempt {
             execution.record_quietly(state.record.clone());
             return Ok(());
         }
-        // A step that acts on a session commits for the step that holds it, unless a `once` block or an item answers for it.
+        // A step that acts on an enclosure commits for the step that holds it, unless a `once` block or an item answers for it.
         let mut attempts = vec![self];
         while let Some(inner) = attempts.last().filter(|inner| {
-            inner.acts_on_session() && inner.task.enclosing_intents().is_empty() && inner.task.record.ledger.is_none()
+            inner.acts_on_enclosure() && inner.task.enclosing_intents().is_empty() && inner.task.record.ledger.is_none()
         }) {
             let Some(holder) = &inner.parent else { break };
             attempts.push(holder);
@@ -306,8 +306,8 @@ impl Attempt {
         change(&mut self.state.lock().record);
     }
 
-    fn acts_on_session(&self) -> bool {
-        self.task.action().role == Role::Read && self.task.frame.session.is_some()
+    fn acts_on_enclosure(&self) -> bool {
+        self.task.action().role == Role::Read && self.task.frame.enclosure.is_some()
     }
 
     /// Marks this step as sent, and gives the records that say so.
@@ -317,12 +317,12 @@ impl Attempt {
         if record.what.is_empty() {
             record.what = what.to_owned();
         }
-        let (own, in_session) = (self.hide_secrets(record.clone()), self.acts_on_session());
-        let around = self.task.enclosing_intents().iter().filter(|_| in_session);
+        let (own, in_enclosure) = (self.hide_secrets(record.clone()), self.acts_on_enclosure());
+        let around = self.task.enclosing_intents().iter().filter(|_| in_enclosure);
         let around =
             around.map(|intent| StepRecord { what: self.execution.secrets.mask(what).into(), ..intent.clone() });
         let mut records: Vec<StepRecord> = around.collect();
-        records.extend((!in_session || own.effect != Effect::None || own.once.is_some()).then_some(own));
+        records.extend((!in_enclosure || own.effect != Effect::None || own.once.is_some()).then_some(own));
         records.into_iter().map(|record| record.intent(now)).collect()
     }
 
@@ -348,9 +348,9 @@ impl Attempt {
             state.record.succeed(execution.clock.millis());
             state.record.trace.created = state.tally.created.clone();
             state.record.trace.failed = state.tally.not_finished().to_vec();
-            // A round of a loop in a session that has submitted nothing is done again with the others.
+            // A round of a loop in an enclosure that has submitted nothing is done again with the others.
             let is_only_input =
-                self.acts_on_session() && state.record.effect != Effect::None && state.record.sent_at.is_none();
+                self.acts_on_enclosure() && state.record.effect != Effect::None && state.record.sent_at.is_none();
             state.record.ledger.take_if(|_| is_only_input);
             StepRecord { output: stored, ..self.hide_secrets(state.record.clone()) }
         };
@@ -402,7 +402,7 @@ impl Host for AttemptHost {
         if self.0.task.node.source.text.is_empty() { None } else { Some(&*self.0) }
     }
 
-    fn run_steps(&self, steps: Steps, name: &str, session: Enclosure) -> BoxFuture<'_, Result<Json>> {
+    fn run_steps(&self, steps: Steps, name: &str, enclosure: Enclosure) -> BoxFuture<'_, Result<Json>> {
         let (task, name) = (&self.0.task, name.to_owned());
         Box::pin(async move {
             let block = task
@@ -413,7 +413,7 @@ impl Host for AttemptHost {
                 .get(steps.0)
                 .ok_or_else(|| Failure::usage("there are no such nested steps"))?;
             self.0
-                .nest(|time_left, now| Planner::nested_steps(task, block.clone(), &name, session, time_left, now))
+                .nest(|time_left, now| Planner::nested_steps(task, block.clone(), &name, enclosure, time_left, now))
                 .await
         })
     }

@@ -235,7 +235,7 @@ impl Compiler<'_> {
                 self.mistake(span, format!("`{key}` has no meaning without `{other}`"), None);
             }
         }
-        // Among a session's steps, whether one submits is only known as it runs.
+        // Among an enclosure's steps, whether one submits is only known as it runs.
         if let Some(span) = key_span(item, "verify").filter(|_| !node.is_effect && self.within.is_empty()) {
             self.mistake(span, "`verify` decides whether an effect happened, and this step is a read", None);
         }

@@ -34,7 +34,7 @@ impl StandIn for Recorder {
         let frame = &cue.task().frame;
         // A test answers for a browser block or an agent whole, and has no doubt to verify.
         if WORKED_OUT.contains(&kind_of(cue))
-            || frame.session.is_some()
+            || frame.enclosure.is_some()
             || frame.key.contains("/:")
             || frame.key.contains("/!verify")
         {

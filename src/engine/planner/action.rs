@@ -49,7 +49,7 @@ impl Task {
         action
     }
 
-    /// The records that must be on disk, beside its own, before this step acts on a session.
+    /// The records that must be on disk, beside its own, before this step acts on an enclosure.
     pub fn enclosing_intents(&self) -> &[StepRecord] {
         &self.frame.intents
     }
@@ -103,12 +103,12 @@ impl Task {
         self.frame.concern.written_before.filter(|_| self.action().role == Role::Idempotent)
     }
 
-    /// A session's steps start over, except for effects with records of their own. Doubt among them is the
+    /// An enclosure's steps start over, except for effects with records of their own. Doubt among them is the
     /// holder's to settle, or that of the loop element or `once` step that answers for it.
-    pub(super) fn frame_for_session(
+    pub(super) fn frame_for_enclosure(
         &self,
         name: &str,
-        session: Enclosure,
+        enclosure: Enclosure,
         deadline: Option<Duration>,
         now: i64,
     ) -> Frame {
@@ -119,10 +119,10 @@ impl Task {
             concern.commits_as_one |= self.frame.idempotent || !name.is_empty() || !self.node.is_effect;
         }
         let verifier =
-            frame.verifier.as_deref().map(|verifier| Arc::new(Verifier { is_for_session: true, ..verifier.clone() }));
+            frame.verifier.as_deref().map(|verifier| Arc::new(Verifier { is_for_enclosure: true, ..verifier.clone() }));
         let replay = frame.replay.min(Replay::Effects);
         Frame {
-            session: Some(session),
+            enclosure: Some(enclosure),
             replay,
             may_recur: true,
             idempotent: false,

@@ -27,7 +27,7 @@ impl Planner<Report> {
                 key: format!("{}/:apart", caller.key),
                 outputs: None,
                 detour: None,
-                session: None,
+                enclosure: None,
                 replay: Replay::Nothing,
                 caching: Caching::Off,
                 ..caller.clone()

@@ -33,7 +33,7 @@ pub fn needs(frame: &Frame, block: &Block) -> Option<Vec<Need>> {
     if frame.pass.turn == Turn::Own
         || !concern.subjects.is_empty()
         || concern.is_needed
-        || frame.session.is_some()
+        || frame.enclosure.is_some()
         || frame.aside
     {
         return None;

@@ -106,7 +106,7 @@ async fn deliver(port: &Port, frame: &Frame, node: &Arc<Node>) -> Report {
 
 async fn send(port: &Port, frame: &Frame, node: &Arc<Node>) -> Report {
     let mut report = tries::run(port, frame, node).await;
-    // Nothing needs keeping of a round in a session that has submitted nothing.
+    // Nothing needs keeping of a round in an enclosure that has submitted nothing.
     if let Some(record) = report
         .record
         .as_mut()

@@ -67,7 +67,11 @@ impl Visit {
         let is_effect = matches!(node.role(), Role::Effect | Role::Composite);
         let has_destination =
             node.action().is_some() && (is_effect || (node.role() == Role::Read && concern.is_in_element()));
-        (has_destination && !concern.subjects.is_empty() && frame.session.is_none() && !concern.is_call && !frame.aside)
+        (has_destination
+            && !concern.subjects.is_empty()
+            && frame.enclosure.is_none()
+            && !concern.is_call
+            && !frame.aside)
             .then(|| {
                 let (ledger, address) = (&frame.past.ledger, frame.address());
                 // Items whose subject is settled have the same rows, so the first speaks for all.

@@ -99,7 +99,7 @@ async fn run(port: &Port, frame: &Frame, node: &Node, address: &Address, share: 
         once: frame.once.clone(),
         arrival: Mutex::default(),
     });
-    let Some((flow, inputs)) = frame.past.top.lock().clone().filter(|_| frame.session.is_none()) else {
+    let Some((flow, inputs)) = frame.past.top.lock().clone().filter(|_| frame.enclosure.is_none()) else {
         return frame.stopped(
             node,
             Failure::usage("a step among those of a browser cannot be sent for only some of its items"),
@@ -202,7 +202,7 @@ pub fn has_stale_files(frame: &Frame, node: &Node) -> bool {
 
 fn may_be_recalled(frame: &Frame, node: &Node) -> bool {
     node.action().is_some()
-        && frame.session.is_none()
+        && frame.enclosure.is_none()
         && !frame.concern.is_call
         && (!frame.aside || frame.concern.is_report)
 }

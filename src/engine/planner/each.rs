@@ -75,9 +75,9 @@ struct Loop<'a> {
 
 impl<'a> Loop<'a> {
     fn new(frame: &Frame, node: &'a Arc<Node>, each: &'a Each, elements: Elements) -> Result<Self> {
-        // A session starts over from the top, and may well find other things on the page.
+        // An enclosure starts over from the top, and may well find other things on the page.
         // A failure that has since been made good leaves `errors`, whatever was done about it.
-        let may_change = frame.session.is_some()
+        let may_change = frame.enclosure.is_some()
             || frame.detour.is_some()
             || elements::paths(each).any(|path| path.parts[0] == "errors");
         if let Some(effect) = frame
@@ -98,7 +98,7 @@ impl<'a> Loop<'a> {
             .map(|count| frame.render(count))
             .transpose()?
             .map(|count| count.as_u64().unwrap_or(1) as usize);
-        let at_once = if frame.session.is_some() && !node.only_requests_pages() {
+        let at_once = if frame.enclosure.is_some() && !node.only_requests_pages() {
             1
         } else {
             asked.unwrap_or(if node.is_effect { 1 } else { READS_AT_ONCE })
@@ -198,7 +198,7 @@ impl<'a> Loop<'a> {
                 .loops
                 .push((element.key.clone(), template::to_json(&element.value).unwrap_or_default()));
         }
-        if frame.session.is_some()
+        if frame.enclosure.is_some()
             && !frame.concern.subjects.is_empty()
             && !frame.concern.commits_as_one
             && frame.intents.is_empty()
@@ -286,7 +286,7 @@ impl<'a> Loop<'a> {
         let is_marked = |node: &Node| {
             node.action().and_then(|action| action.options.field("commit")?.literal()) == Some(true.into())
         };
-        ended.tally.stops_all |= self.frame.session.is_some() && !self.node.holds(&is_marked);
+        ended.tally.stops_all |= self.frame.enclosure.is_some() && !self.node.holds(&is_marked);
         if ended.is_isolated() && (is_item || ended.partial.is_some()) {
             return (true, true);
         }

@@ -32,7 +32,7 @@ pub struct Frame {
     pub items: Items,
     pub caching: Caching,
     pub secret: bool,
-    pub session: Option<Enclosure>,
+    pub enclosure: Option<Enclosure>,
     /// The task queue that the work here is pinned to.
     pub queue: Option<Arc<str>>,
     pub(super) past: Arc<Past>,
@@ -52,11 +52,11 @@ pub struct Frame {
     pub(super) deadline: Option<Deadline>,
     pub(super) idempotent: bool,
     pub(super) skips_doubt: bool,
-    /// Among the steps of a session: the length of the key of the loop element that has a record for its own commit.
+    /// Among the steps of an enclosure: the length of the key of the loop element that has a record for its own commit.
     pub(super) committing_element: Option<usize>,
     pub(super) verifier: Option<Arc<Verifier>>,
     pub(super) once: Option<Arc<Once>>,
-    /// The records to write when a step of a session commits: those of the `once` steps and loop elements around it.
+    /// The records to write when a step of an enclosure commits: those of the `once` steps and loop elements around it.
     pub(super) intents: Vec<StepRecord>,
 }
 
@@ -82,8 +82,8 @@ pub struct Verifier {
     pub steps: Arc<Block>,
     pub settle: Duration,
     pub frame: Frame,
-    /// It is written on the step that holds the session, and decides only for what is submitted there.
-    pub is_for_session: bool,
+    /// It is written on the step that holds the enclosure, and decides only for what is submitted there.
+    pub is_for_enclosure: bool,
 }
 
 /// The results of a block's steps so far, and those of the blocks around it.
@@ -114,7 +114,7 @@ impl Frame {
             path: String::new(),
             items: Items::default(),
             secret: false,
-            session: None,
+            enclosure: None,
             queue: None,
             past,
             outputs: None,
@@ -276,9 +276,9 @@ impl Frame {
         self.once.as_ref().is_some_and(|once| once.prefix == self.key.len())
     }
 
-    /// What a session's steps submit has no record, so a `once` key there, or an item, needs one for itself.
-    pub(super) fn answers_for_session(&self) -> bool {
-        self.session.is_some() && (self.is_once_step() || self.committing_element == Some(self.key.len()))
+    /// What an enclosure's steps submit has no record, so a `once` key there, or an item, needs one for itself.
+    pub(super) fn answers_for_enclosure(&self) -> bool {
+        self.enclosure.is_some() && (self.is_once_step() || self.committing_element == Some(self.key.len()))
     }
 
     /// A new record for this place, which neither a `once` key nor the ledger follows.

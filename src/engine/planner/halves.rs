@@ -15,7 +15,7 @@ use crate::store::{ItemId, Items};
 /// Whether these items, if they are now refused together, may be sent apart.
 pub fn may_help(frame: &Frame, items: &Items, address: &Address) -> bool {
     let ledger = &frame.past.ledger;
-    if items.len() < 2 || frame.session.is_some() || frame.concern.subject.is_some() || frame.aside {
+    if items.len() < 2 || frame.enclosure.is_some() || frame.concern.subject.is_some() || frame.aside {
         return false;
     }
     let known = ledger.known(items);

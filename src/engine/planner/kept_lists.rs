@@ -27,7 +27,7 @@ pub fn may_keep(frame: &Frame, node: &Node, each: &Each) -> bool {
     };
     node.is_effect
         && !concern.subjects.is_empty()
-        && frame.session.is_none()
+        && frame.enclosure.is_none()
         && !frame.aside
         && !frame.secret
         && elements::paths(each).any(is_for_items)

@@ -331,7 +331,7 @@ impl Frame {
         }
         let action = action.filter(|_| !node.traits.hands_out_items)?;
         let is_kept =
-            action.role != Role::Read || action.kind.asks_model || (concern.is_kept && self.session.is_none());
+            action.role != Role::Read || action.kind.asks_model || (concern.is_kept && self.enclosure.is_none());
         match node.memory_kind() {
             _ if action.kind.asks_approval => Some(Purpose::Approval),
             Some(_) => (self.is_for_cursor() && self.is_last_remember(node)).then_some(Purpose::Cursor),

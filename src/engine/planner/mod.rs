@@ -105,11 +105,11 @@ impl Planner<Report> {
         task: &Task,
         block: Arc<Block>,
         name: &str,
-        session: Enclosure,
+        enclosure: Enclosure,
         time_left: Option<Duration>,
         now: i64,
     ) -> Self {
-        let frame = task.frame_for_session(name, session, time_left, now);
+        let frame = task.frame_for_enclosure(name, enclosure, time_left, now);
         Self::new(now, async move |port| block::run(&port, &frame, &block).await.report)
     }
 

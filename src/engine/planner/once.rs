@@ -69,7 +69,7 @@ pub async fn claim(port: &Port, frame: &Frame, node: &Node, key: &Code) -> Resul
         step_key: frame.record_key(),
     };
     let (key, parts) = match port.claim(request).await? {
-        Claimed::Done { here: true } if frame.session.is_none() => return Ok(Claim::DoneHere),
+        Claimed::Done { here: true } if frame.enclosure.is_none() => return Ok(Claim::DoneHere),
         Claimed::Done { .. } => return Ok(Claim::Done { covers_items }),
         Claimed::Granted(key, parts) => (key, parts),
     };

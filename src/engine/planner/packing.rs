@@ -277,7 +277,7 @@ impl PackedFrame {
             Ok(Arc::new(Verifier {
                 steps,
                 settle: node.settle,
-                is_for_session: false,
+                is_for_enclosure: false,
                 frame: place.unpack(directory, execution, past)?,
             }))
         };

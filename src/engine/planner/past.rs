@@ -188,7 +188,7 @@ impl<'p> StepsByKey<'p> {
         let Some(rest) = skip_if(node.repeat.is_some(), '(', ')', rest) else { return false };
         match (rest.strip_prefix('/'), &node.body) {
             (None, Body::Action(_)) => true,
-            // Among a session's steps, a block with `once` has a record like an effect's.
+            // Among an enclosure's steps, a block with `once` has a record like an effect's.
             (None, _) => node.once.is_some(),
             (Some(inner), Body::Steps(block)) => self.in_block(block, inner),
             (Some(inner), Body::Flow(subflow)) => self.in_block(&subflow.plan.steps, inner),

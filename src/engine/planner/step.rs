@@ -110,9 +110,9 @@ pub async fn instance(port: &Port, frame: &Frame, node: &Arc<Node>) -> Report {
         return tolerate(node, frame.stopped(node, failure));
     }
     // An effect that has started is seen through, whatever `when` would say now.
-    let has_started = record.is_some_and(StepRecord::has_touched) && frame.session.is_none();
+    let has_started = record.is_some_and(StepRecord::has_touched) && frame.enclosure.is_none();
     let is_done = record.is_some_and(|record| record.status == StepStatus::Succeeded && record.once.is_some())
-        && frame.session.is_none();
+        && frame.enclosure.is_none();
 
     let chosen =
         if has_started { Ok(Some(Cow::Borrowed(frame))) } else { branches::choose(frame, whole.as_ref(), node) };

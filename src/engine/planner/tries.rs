@@ -21,12 +21,12 @@ pub async fn run(port: &Port, frame: &Frame, node: &Arc<Node>) -> Report {
     if let Some(visit) = visit {
         frame.past.destinations.lock().learn(&visit, frame, &mut report);
     }
-    // Only what is submitted in a session concerns the steps around it, and only if nothing here answers for it.
-    let has_own_record = node.action().is_some_and(|action| action.role != Role::Read) || frame.answers_for_session();
-    if let Some(record) = report.record.as_mut().filter(|_| frame.answers_for_session()) {
+    // Only what is submitted in an enclosure concerns the steps around it, and only if nothing here answers for it.
+    let has_own_record = node.action().is_some_and(|action| action.role != Role::Read) || frame.answers_for_enclosure();
+    if let Some(record) = report.record.as_mut().filter(|_| frame.answers_for_enclosure()) {
         record.sent_at = record.sent_at.or(report.committed_at);
     }
-    report.committed_at = report.committed_at.filter(|_| frame.session.is_some() && !has_own_record);
+    report.committed_at = report.committed_at.filter(|_| frame.enclosure.is_some() && !has_own_record);
     report
 }
 
@@ -87,7 +87,7 @@ async fn until_settled(port: &Port, frame: &Frame, node: &Arc<Node>, visit: Opti
 pub fn effect(frame: &Frame, node: &Node) -> Effect {
     match node.role() {
         Role::Idempotent => Effect::Idempotent,
-        Role::Read | Role::Composite | Role::Pause if !frame.answers_for_session() => Effect::None,
+        Role::Read | Role::Composite | Role::Pause if !frame.answers_for_enclosure() => Effect::None,
         _ if frame.idempotent => Effect::Idempotent,
         _ => Effect::Irreversible,
     }

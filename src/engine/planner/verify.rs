@@ -27,12 +27,12 @@ pub fn with_verifier(frame: &Frame, node: &Node) -> Frame {
     let own = node
         .verify
         .clone()
-        .map(|steps| Arc::new(Verifier { steps, settle: node.settle, frame: frame.clone(), is_for_session: false }));
+        .map(|steps| Arc::new(Verifier { steps, settle: node.settle, frame: frame.clone(), is_for_enclosure: false }));
     Frame { verifier: own.or_else(|| frame.verifier.clone()), ..frame.clone() }
 }
 
 fn verifier_of(frame: &Frame) -> Option<&Verifier> {
-    frame.verifier.as_deref().filter(|verifier| !verifier.is_for_session || frame.answers_for_session())
+    frame.verifier.as_deref().filter(|verifier| !verifier.is_for_enclosure || frame.answers_for_enclosure())
 }
 
 /// A kind that gives its child a `verify` knows the service, and takes its word for a refusal.
@@ -117,7 +117,7 @@ fn counted_as_done(frame: &Frame, node: &Node, record: Box<StepRecord>) -> Repor
         Value::from(()),
     );
     (report.lineage.changed, report.tally.has_acted) = (true, true);
-    Report { committed_at: record.sent_at.filter(|_| frame.session.is_some()), record: Some(record), ..report }
+    Report { committed_at: record.sent_at.filter(|_| frame.enclosure.is_some()), record: Some(record), ..report }
 }
 
 /// Settles the failure in `report`, which came after a commit. Not done is an ordinary failure.

@@ -18,7 +18,7 @@ impl Attempt {
     pub(super) fn has_session(&self) -> bool {
         let (task, action) = (&self.task, self.task.action());
         // A tool of a model gets only what the flow grants it.
-        let is_in_block = task.frame.session.is_some() && !task.node.key.starts_with(':');
+        let is_in_block = task.frame.enclosure.is_some() && !task.node.key.starts_with(':');
         action.session().is_some() || (is_in_block && action.kind.takes_session())
     }
 
