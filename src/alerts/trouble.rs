@@ -130,10 +130,11 @@ impl Trouble {
         let keys = items.keys.iter().map(|key| format!("Item: {key}"));
         let detail = lines(keys.map(Some).chain([(more > 0).then(|| format!("and {more} more"))]));
         let count = if items.count == 1 { "1 item".into() } else { format!("{} items", items.count) };
-        let why = format!("See why: openclaw state list {flow}");
+        let state = if items.are_parked { "parked" } else { "unfinished" };
+        let why = format!("See why: openclaw items list --flow {flow} --state {state}");
         if items.are_parked {
             let advice =
-                format!("{why}\nTry again: openclaw state retry {flow}\nGive up: openclaw state drop {flow} --key KEY");
+                format!("{why}\nTry again: openclaw state retry {flow}\nGive up: openclaw items skip {flow} KEY");
             Self::of_flow(Kind::Parked, seen, [&format!("has parked {count}"), "has no parked items"], detail, advice)
         } else {
             let words = [&*format!("has had {count} waiting for over a day"), "has no overdue items"];
@@ -142,13 +143,15 @@ impl Trouble {
     }
 
     pub fn question(seen: &Sighting, question: &Question) -> Self {
-        let Question { run, step, item } = question;
+        let Question { run, step, item, forgotten } = question;
         let at = format!("{} {}", run.id, shell_quote(&step.path));
         let (kind, words, what, advice) = if step.status == StepStatus::Waiting {
             let advice = format!("Yes: openclaw runs approve {at}\nNo: openclaw runs reject {at}");
             (Kind::Approval, ["waits for approval", "no longer waits for this approval"], step.what.clone(), advice)
         } else {
-            let what = format!("step `{}` may have happened at {:.0}: {}", step.path, step.since, step.what);
+            let when = if forgotten.is_some() { "after the restored backup of" } else { "at" };
+            let what = format!("step `{}` may have happened {when} {:.0}: {}", step.path, step.since, step.what);
+            let what = lines([Some(what), forgotten.as_ref().and_then(|cause| cause.help.clone())]);
             let advice = format!(
                 "Look whether it did.\nIf so: openclaw runs resolve {at} --done\n\
                  If not: openclaw runs resolve {at} --not-done\nThen: openclaw runs resume {}",

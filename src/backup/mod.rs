@@ -18,6 +18,8 @@ use crate::store::{self, Store};
 const SAVED: [&str; 4] = ["seal.key", "serve.token", "plugins", MODEL_FILES];
 /// The notes of which files a model has written, and must therefore not be trusted.
 const MODEL_FILES: &str = "model-files";
+/// By this file alerts know that they have told of a store that cannot be used, and owe the news that it works again.
+const TOLD_OUTAGE: &str = "alerts.lock";
 /// Where, in the data folder, a restore keeps all that it has replaced.
 const SET_ASIDE: &str = "before-restore";
 
@@ -66,6 +68,7 @@ pub async fn restore(config: &Config, file: &Path) -> Result<Restored> {
     create_private_dir(&fresh.join("locks")).map_err(failed)?;
     archive.unpack(&fresh)?;
     keep_model_notes(&data, &fresh).map_err(failed)?;
+    let _ = std::fs::copy(data.join(TOLD_OUTAGE), fresh.join(TOLD_OUTAGE));
     let now = Timestamp::now();
     let prepare = async {
         let store = Store::open_in(fresh.clone())?;

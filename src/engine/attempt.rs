@@ -38,7 +38,7 @@ pub struct Attempt {
     pub execution: Arc<Execution>,
     pub task: Arc<Task>,
     pub state: Mutex<State>,
-    parent: Option<Arc<Attempt>>,
+    pub(super) parent: Option<Arc<Attempt>>,
     /// How many planners of nested steps are under way.
     nested: AtomicUsize,
 }
@@ -51,6 +51,8 @@ pub struct State {
     deadline: Option<Instant>,
     /// Why its commit left it in doubt. The step cannot vouch against that.
     doubt: Option<Failure>,
+    /// A part of this message has turned out not to have been sent before a restore, so neither have those after it.
+    pub is_known_unsent: bool,
 }
 
 impl Attempt {
@@ -61,6 +63,7 @@ impl Attempt {
             host: String::new(),
             deadline: None,
             doubt: None,
+            is_known_unsent: false,
         };
         Arc::new(Self { execution, task, parent, state: Mutex::new(state), nested: 0.into() })
     }

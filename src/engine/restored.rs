@@ -7,22 +7,36 @@ use super::attempt::Attempt;
 use crate::failure::{Failure, Fault, Result, Trouble};
 use crate::store::{Deed, Effect, StepRecord};
 
+const MIXED: &str = "it is for several items, of which only some may have been sent: if so, give each of those up with \
+                     `openclaw items skip FLOW KEY`, and then answer that it did not happen\n\
+                     they are listed by: openclaw items list --state in_doubt";
+
 impl Attempt {
     /// Fails, and leaves `attempts` in doubt, if what these intents are for may have been forgotten.
     pub(super) async fn unless_forgotten(&self, attempts: &[&Self], intents: &[StepRecord]) -> Result<()> {
         let (execution, run) = (&self.execution, self.execution.run.seq);
+        let message = self.parent.as_ref().filter(|parent| parent.task.node.kind_name() == "notify");
+        if message.is_some_and(|message| message.state.lock().is_known_unsent) {
+            return Ok(());
+        }
         let lasting = || intents.iter().filter(|intent| intent.effect == Effect::Irreversible);
         let mut deeds: Vec<Deed> = lasting().flat_map(Deed::all_of).collect();
         if deeds.is_empty() && !attempts.iter().any(|attempt| attempt.task.prepares_for_items()) {
             deeds.extend(lasting().map(|intent| Deed::OfRun(intent.key.clone())));
         }
-        let Some(backup_at) = execution.store.forgotten_since(run, deeds.clone()).await? else { return Ok(()) };
+        let Some(backup_at) = execution.store.forgotten_since(run, deeds.clone()).await? else {
+            message.iter().for_each(|message| message.state.lock().is_known_unsent = true);
+            return Ok(());
+        };
 
-        let doubt = Failure::new(
+        let mut doubt = Failure::new(
             Fault::Doubt,
             "the store was restored from a backup, and does not know what was sent after that",
         )
         .caused_by(Trouble::Restored);
+        if lasting().any(|intent| intent.ledger.as_ref().is_some_and(|row| row.items.len() > 1)) {
+            doubt = doubt.help(MIXED);
+        }
         let as_then =
             |intent: &StepRecord| StepRecord { error: Some(doubt.clone()), ..intent.clone().intent(backup_at) };
         let written: Vec<_> = intents.iter().map(|intent| execution.record_intent(as_then(intent))).collect();

@@ -176,16 +176,15 @@ impl Store {
     /// Hands parked items out again. Gives their number.
     pub async fn retry_parked(&self, of: Selection) -> Result<usize> {
         self.write(Durability::Synced, move |db| {
-            require_some(db, &of)?;
-            let sql = format!(
-                "UPDATE items SET state = 'unfinished', failing_since = NULL \
-                 WHERE state = 'parked' AND memory IN {SELECTED} AND (?4 IS NULL OR key = ?4 OR label = ?5)"
-            );
-            execute(
-                db,
-                &sql,
-                params![of.flow, of.step, of.scope.as_deref().map(Key::of), of.key.as_deref().map(Key::of), of.key],
-            )
+            // The items of a subflow go by its name and by its caller's.
+            let sql = "UPDATE items SET state = 'unfinished', failing_since = NULL WHERE state = 'parked' \
+                       AND (?4 IS NULL OR key = ?4 OR label = ?5) AND EXISTS (SELECT 1 FROM memories WHERE memories.id = items.memory \
+                       AND (?1 IS NULL OR memories.flow = ?1 OR items.flow = ?1) AND (?2 IS NULL OR memories.step = ?2) AND (?3 IS NULL OR scope = ?3))";
+            let (scope, key) = (of.scope.as_deref().map(Key::of), of.key.as_deref().map(Key::of));
+            match execute(db, sql, params![of.flow, of.step, scope, key, of.key])? {
+                0 => require_some(db, &of).map(|()| 0),
+                count => Ok(count),
+            }
         })
         .await
     }

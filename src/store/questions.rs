@@ -7,7 +7,7 @@ use rusqlite::params;
 use super::runs::{COLUMNS, run_from};
 use super::{Durability, OpenStep, Row, Run, RunSeq, RunStatus, StepRecord, Store};
 use super::{execute, row, rows, steps, value, watched};
-use crate::failure::Result;
+use crate::failure::{Failure, Result, Trouble};
 use crate::secrets::random_hex;
 
 const MOST_RUNS: u32 = 1000;
@@ -17,6 +17,8 @@ pub struct Question {
     pub run: Run,
     pub step: OpenStep,
     pub item: Option<String>,
+    /// The cause of a doubt that a restore has raised.
+    pub forgotten: Option<Failure>,
 }
 
 pub struct Button {
@@ -50,7 +52,9 @@ impl Store {
                 for (record, step) in records.iter().zip(steps::as_open(records.clone())) {
                     let key = key_of(&run, record);
                     if may_ask || known.contains_key(key.as_str()) {
-                        questions.insert(key, Question { run: run.clone(), step, item: watched::item_of(db, record)? });
+                        let forgotten = record.error.clone().filter(|error| error.trouble == Some(Trouble::Restored));
+                        let item = watched::item_of(db, record)?;
+                        questions.insert(key, Question { run: run.clone(), step, item, forgotten });
                     }
                 }
             }

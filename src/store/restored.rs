@@ -2,7 +2,8 @@
 //!
 //! Those are the effects of all that the backup had left unfinished, and of all that a memory finds until it has
 //! caught up. `dedupe` and `diff` catch up by reading their source once. Keys and cursors have no list to read, so
-//! they catch up when one of their effects turns out not to have been sent.
+//! they catch up when one of their effects turns out not to have been sent, and the run that sends it succeeds. One
+//! that stops has not met all its keys, and a list may have the newest first.
 
 use rusqlite::params;
 
@@ -151,7 +152,9 @@ pub(super) fn is_restored(db: &Connection) -> Attempted<bool> {
 /// Whether what `run` finds new to this memory may have been dealt with after the backup.
 pub(super) fn is_behind(db: &Connection, memory: i64, run: RunSeq) -> Attempted<bool> {
     let sql = "SELECT 1 FROM restored, memories, runs WHERE memories.id = ?1 AND seq = ?2 \
-               AND (caught_up_by IN (0, ?2) OR (caught_up_by IS NULL AND started_at < restored_at + ?3))";
+               AND (caught_up_by IN (0, ?2) OR (caught_up_by IS NULL AND started_at < restored_at + ?3) \
+               OR (memories.kind NOT IN ('dedupe', 'diff') AND EXISTS \
+               (SELECT 1 FROM runs AS catching WHERE catching.seq = caught_up_by AND catching.status <> 'succeeded')))";
     Ok(value::<bool>(db, sql, [memory, run, UNKNOWN_MEMORY_WAIT_MS])?.is_some())
 }
 

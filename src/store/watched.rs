@@ -1,6 +1,6 @@
 //! The flows that alerts are sent about, and how each is doing. Runs keep that up to date as they end.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
@@ -51,6 +51,9 @@ pub struct Mishap {
     pub item: Option<String>,
     /// The run succeeded, by `on_error: continue` or a `fallback`.
     pub is_let_pass: bool,
+    /// It is an effect's, and was let pass. A later run that has nothing to send then shows no recovery.
+    #[serde(default)]
+    pub lasts_until_sent: bool,
 }
 
 /// Those of a flow's items that are parked, or those that are held up.
@@ -205,8 +208,10 @@ pub(super) fn note_ending(db: &Connection, seq: RunSeq, has_failed_items: bool, 
     execute(db, "UPDATE watched SET refusal = NULL WHERE file = ?", [&file])?;
     // A resend has not tried what may be failing.
     if run.status == RunStatus::Succeeded && run.trigger != super::RESEND_TRIGGER {
-        let sql = "UPDATE watched SET is_failing = FALSE, alive_at = CASE WHEN has_items THEN alive_at ELSE ? END WHERE file = ?";
-        execute(db, sql, params![run.ended_at.unwrap_or(run.started_at).as_millisecond(), file])?;
+        let sql =
+            "UPDATE watched SET is_failing = ?, alive_at = CASE WHEN has_items THEN alive_at ELSE ? END WHERE file = ?";
+        let ended_at = run.ended_at.unwrap_or(run.started_at).as_millisecond();
+        execute(db, sql, params![leaves_failure_untried(db, seq, &file)?, ended_at, file])?;
     }
     let mishap = match run.status {
         // A server finishes its own runs. Nobody comes back for those of `flow run`.
@@ -226,6 +231,13 @@ pub(super) fn note_ending(db: &Connection, seq: RunSeq, has_failed_items: bool, 
     Ok(())
 }
 
+/// Whether the flow has let an effect's failure pass, and this run has sent nothing.
+fn leaves_failure_untried(db: &Connection, run: RunSeq, file: &str) -> Attempted<bool> {
+    let last: Option<AsJson<Mishap>> = value(db, "SELECT mishap FROM watched WHERE file = ? AND is_failing", [file])?;
+    let sql = "SELECT run FROM steps WHERE run = ? AND effect > 0 AND status = 'succeeded' LIMIT 1";
+    Ok(last.is_some_and(|last| last.0.lasts_until_sent) && value::<i64>(db, sql, [run])?.is_none())
+}
+
 /// One interruption is a reboot. Two in a row are a time or memory limit that the flow will meet again.
 fn cut_off_again(db: &Connection, run: &Run) -> Attempted<Option<Mishap>> {
     let sql = "SELECT status FROM runs WHERE flow = ? AND seq < ? ORDER BY seq DESC LIMIT 1";
@@ -235,6 +247,7 @@ fn cut_off_again(db: &Connection, run: &Run) -> Attempted<Option<Mishap>> {
         failure: Failure::lasting("two runs in a row were stopped or killed before their end"),
         item: None,
         is_let_pass: false,
+        lasts_until_sent: false,
     }))
 }
 
@@ -260,9 +273,27 @@ fn mishap_in(db: &Connection, run: &Run, has_failed_items: bool) -> Attempted<Op
         Some(error) => failed.iter().find(|record| error.step.as_deref() == Some(record.shown_path())),
         None => failed.iter().filter(matters).min_by_key(|record| !is_signed_out(record)),
     };
+    let is_effect = record.is_none_or(|record| record.effect > Effect::None);
+    let covered = if own.is_none() && record.is_none() { covered_failure(db, run.seq)? } else { None };
+    let record = record.or(covered.as_ref());
     let Some(failure) = own.or_else(|| record?.error.clone()) else { return Ok(None) };
     let item = record.map(|record| item_of(db, record)).transpose()?.flatten();
-    Ok(Some(Mishap { run: run.id.clone(), failure, item, is_let_pass: run.status == RunStatus::Succeeded }))
+    let is_let_pass = run.status == RunStatus::Succeeded;
+    Ok(Some(Mishap { run: run.id.clone(), failure, item, is_let_pass, lasts_until_sent: is_let_pass && is_effect }))
+}
+
+/// A step that counts as done though it failed: its `fallback` has sent in its place, or its doubt was skipped.
+fn covered_failure(db: &Connection, run: RunSeq) -> Attempted<Option<StepRecord>> {
+    let done = steps::matching(db, run, "status = 'succeeded' AND (error IS NOT NULL OR effect > 0)")?;
+    let effects = done.iter().filter(|record| record.effect > Effect::None);
+    let replaced: HashSet<&str> = effects.filter_map(|record| Some(record.key.split_once("/!fallback")?.0)).collect();
+    let is_covered = |record: &&StepRecord| {
+        record.tolerated
+            && !record.key.contains("/!")
+            && record.error.as_ref().is_some_and(|error| error.trouble != Some(Trouble::LeftAlone))
+            && (record.effect > Effect::None || replaced.contains(record.key.as_str()))
+    };
+    Ok(done.iter().find(is_covered).cloned())
 }
 
 /// What people call the item, or the items, that a step was for.

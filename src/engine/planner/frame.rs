@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -84,6 +85,8 @@ pub struct Verifier {
     pub frame: Frame,
     /// It is written on the step that holds the enclosure, and decides only for what is submitted there.
     pub is_for_enclosure: bool,
+    /// It has found that a restore forgot nothing here. Asked about the next effect, it would see the one just sent.
+    pub has_found_unsent: Arc<AtomicBool>,
 }
 
 /// The results of a block's steps so far, and those of the blocks around it.

@@ -111,7 +111,7 @@ fn has_work(frame: &Frame, node: &Node) -> bool {
         false => node.is_effect && delivery::is_finished(&whole, &frame.key, node),
     };
     // In a session, a block starts over.
-    (!is_done || frame.session.is_some()) && frame.detour.is_none()
+    (!is_done || frame.enclosure.is_some()) && frame.detour.is_none()
 }
 
 /// Gives the time at which the turn has come.

@@ -278,6 +278,7 @@ impl PackedFrame {
                 steps,
                 settle: node.settle,
                 is_for_enclosure: false,
+                has_found_unsent: Arc::default(),
                 frame: place.unpack(directory, execution, past)?,
             }))
         };

@@ -1,6 +1,7 @@
 //! Turning a failure after the point of no return into done, not done or doubt.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::frame::{Frame, Replay, Verifier};
@@ -24,10 +25,15 @@ enum Finding {
 
 /// `frame` with the step's own `verify`, if it has one.
 pub fn with_verifier(frame: &Frame, node: &Node) -> Frame {
-    let own = node
-        .verify
-        .clone()
-        .map(|steps| Arc::new(Verifier { steps, settle: node.settle, frame: frame.clone(), is_for_enclosure: false }));
+    let own = node.verify.clone().map(|steps| {
+        Arc::new(Verifier {
+            steps,
+            settle: node.settle,
+            frame: frame.clone(),
+            is_for_enclosure: false,
+            has_found_unsent: Arc::default(),
+        })
+    });
     Frame { verifier: own.or_else(|| frame.verifier.clone()), ..frame.clone() }
 }
 
@@ -132,6 +138,7 @@ pub async fn settle(port: &Port, frame: &Frame, node: &Node, mut report: Report)
     let is_stop = |failure: &Failure| matches!(failure.fault, Fault::Interrupted | Fault::Store);
     let finding = match verifier_of(frame) {
         _ if is_stop(&failure) => Finding::Unknown(Some(failure.clone())),
+        _ if is_forgotten => Box::pin(ask_about_forgotten(port, frame, sent_at)).await,
         Some(verifier) => ask(port, frame, verifier, (!is_repeatable).then_some(sent_at)).await,
         None => Finding::Unknown(None),
     };
@@ -178,6 +185,21 @@ pub async fn settle(port: &Port, frame: &Frame, node: &Node, mut report: Report)
         (report.end, report.host, report.is_on_record) = (End::Stopped(stop), None, true);
     }
     report
+}
+
+/// After a restore, a kind's own `verify` would look for a name that was lost. And no `verify` has one answer for a
+/// digest, of whose items only some may have gone out.
+async fn ask_about_forgotten(port: &Port, frame: &Frame, backup_at: i64) -> Finding {
+    let is_digest = |frame: &Frame| frame.concern.subjects.len() > 1;
+    let Some(verifier) = verifier_of_refusals(frame).filter(|its| !is_digest(frame) && !is_digest(&its.frame)) else {
+        return Finding::Unknown(None);
+    };
+    let finding = ask(port, frame, verifier, Some(backup_at)).await;
+    let is_unsent = matches!(finding, Finding::NotDone);
+    match (verifier.has_found_unsent.fetch_or(is_unsent, Ordering::Relaxed), finding) {
+        (true, Finding::Done) => Finding::NotDone,
+        (_, finding) => finding,
+    }
 }
 
 /// A slow server may still be at work, so "not done" only counts once `settle` has passed since `sent_at`.

@@ -207,3 +207,57 @@ fn the_setting_can_be_tried_and_its_mistakes_are_named() {
     project.write("flow.yaml", "expect_every: 0s\nsteps: [{set: 1}]");
     project.openclaw(&["flow", "validate", "flow.yaml"]).exits(2).says("more than zero").says("flow.yaml:1");
 }
+
+#[test]
+fn a_failure_that_a_fallback_or_a_skipped_doubt_covers_lasts_until_something_is_sent() {
+    let spare = Destination::answering(200);
+    let fallback = format!(", fallback: [{{http: {{url: {}, body: '{{{{ item }}}}'}}}}]", spare.site.url);
+    for (status, cover) in [(400, fallback.as_str()), (500, ", if_in_doubt: skip")] {
+        let (phone, blog) = (Phone::new(), Destination::answering(status));
+        let project = phone.project();
+        project.write("news.yaml", blog.posting("[Tides]", cover));
+        run(&project, "news.yaml").exits(0);
+        phone.has("news is failing").says("Item: Tides").says(&format!("answered {status}"));
+        run(&project, "news.yaml").exits(0);
+        phone.is_silent();
+        blog.set(200);
+        project.write("news.yaml", blog.posting("[Winds]", cover));
+        run(&project, "news.yaml").exits(0);
+        phone.has("Over: news works again");
+    }
+}
+
+#[test]
+fn a_restore_ends_the_trouble_with_the_store_and_its_doubts_name_it() {
+    let (phone, blog) = (Phone::new(), Destination::answering(200));
+    let project = phone.project();
+    project.write("news.yaml", blog.posting("[Tides]", ""));
+    run(&project, "news.yaml").exits(0);
+    project.openclaw(&["backup", "backup.zip"]).exits(0);
+    project.write("state/flow/store.db", "This is no database.".repeat(50));
+    run(&project, "news.yaml").exits(1);
+    phone.has("Flows and schedules are on hold, since the store cannot be used");
+    project.openclaw(&["restore", "backup.zip"]).exits(0);
+    project.openclaw(&["alerts", "check"]).exits(0);
+    phone.has("Over: The store works again");
+    project.write("news.yaml", blog.posting("[Winds]", ""));
+    run(&project, "news.yaml").exits(3);
+    phone.has("news has an effect in doubt").says("may have happened after the restored backup of");
+}
+
+#[test]
+fn the_advice_for_parked_items_holds_for_those_of_a_subflow() {
+    let (phone, blog) = (Phone::new(), Destination::answering(400));
+    let project = phone.project();
+    project.write("news.yaml", "steps: [{flow: part.yaml}]");
+    project.write("part.yaml", blog.posting("{ items: [Tides], give_up: 1ms }", ""));
+    run(&project, "news.yaml").exits(1);
+    phone.has("news is failing");
+    run(&project, "news.yaml").exits(1);
+    phone.has("news has parked 1 item").says("items list --flow news --state parked").says("state retry news");
+    project.openclaw(&["items", "list", "--flow", "news", "--state", "parked"]).exits(0).says("Tides");
+    project.openclaw(&["state", "retry", "news"]).exits(0);
+    blog.set(200);
+    run(&project, "news.yaml").exits(0);
+    phone.has("2 troubles are over");
+}

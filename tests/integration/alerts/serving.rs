@@ -218,3 +218,20 @@ fn a_notice_is_told_once_and_has_no_end() {
     daemon.at(800);
     phone.has("news has a notice").says("a selector was mended");
 }
+
+#[test]
+fn items_that_have_failed_and_now_wait_for_their_turn_are_no_trouble() {
+    let (phone, blog) = (Phone::new(), Destination::answering(400));
+    let project = phone.project();
+    let flow = blog.posting("{ items: [Tides, Winds, Rain], limit: 1, per: 7d }", "");
+    project.write("news.yaml", format!("{HOURLY}{flow}"));
+    let mut daemon = Daemon::start(&project, 0);
+    (1..=3).for_each(|hours| daemon.run_at(hours));
+    daemon.at(3);
+    phone.has("news is failing");
+    blog.set(200);
+    daemon.at(4);
+    phone.has("Over: news works again");
+    daemon.at(40);
+    phone.is_silent();
+}

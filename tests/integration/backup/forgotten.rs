@@ -171,3 +171,71 @@ fn a_browser_stops_before_its_click_and_goes_on_if_verify_finds_nothing() {
     project.run().exits(0);
     assert_eq!(blog.posts(), ["t=a\r\n", "t=b\r\n"]);
 }
+
+#[test]
+fn keys_are_not_caught_up_by_a_run_that_stops_before_the_older_ones() {
+    let blog = Blog::start();
+    let project = blog.project(&format!(
+        "steps:\n  - {{id: list, http: BLOG/items}}\n  - id: post\n    for_each: steps.list.json\n    concurrency: 1\n    \
+         once: '{{{{ item.id }}}}'\n    http: {{url: BLOG/posts, body: '{{{{ item.id }}}}'}}\n{VERIFY}    settle: 100ms\n"
+    ));
+    blog.list(["a"]);
+    project.run().exits(0);
+    project.back_up();
+    blog.list(["b", "a"]);
+    project.run().exits(0);
+    project.lose_and_restore();
+    blog.list(["c", "b", "a"]);
+    blog.treat_only("c", Treatment::Refuse(400));
+    project.run().exits(1);
+    blog.recover();
+    project.run().exits(0);
+    assert_eq!(blog.posts(), ["a", "b", "c"]);
+}
+
+#[test]
+fn a_block_that_verify_finds_unsent_sends_all_its_effects() {
+    let blog = Blog::start();
+    let post = "http: {url: BLOG/posts, body: '{{ item.id }}'}";
+    let block = format!("steps: [{{{post}}}, {{{}}}]", post.replace("body: '", "body: 'tag "));
+    let project = blog.project(&format!("{}{VERIFY}    settle: 100ms\n", RELAY.replace(post, &block)));
+    project.run().exits(0);
+    project.back_up();
+    blog.list(["a"]);
+    project.run().exits(0);
+    project.lose_and_restore();
+    blog.list(["a", "b"]);
+    project.run().exits(0);
+    assert_eq!(blog.posts(), ["a", "tag a", "b", "tag b"]);
+}
+
+#[test]
+fn a_digest_that_mixes_sent_and_unsent_items_is_left_to_a_person() {
+    let blog = Blog::start();
+    let ids = "(steps.fresh | map(attribute='id') | join)";
+    let digest = RELAY.replace("for_each", "when").replace("'{{ item.id }}'", &format!("\"{{{{ {ids} }}}}\""));
+    let project = blog.project(&format!(
+        "{digest}{}    settle: 100ms\n",
+        VERIFY.replace("item.id in steps.seen.json", &format!("\"{ids} in steps.seen.json\""))
+    ));
+    blog.list(["a"]);
+    project.run().exits(0);
+    project.back_up();
+    blog.list(["a", "b"]);
+    project.run().exits(0);
+    project.lose_and_restore();
+    blog.list(["a", "b", "c"]);
+    project.openclaw(&["flow", "run", "flow.yaml", "--allow-host", "127.0.0.1"]).exits(3).says("items skip FLOW KEY");
+    project.openclaw(&["items", "skip", "flow", "b"]).exits(0);
+    assert_eq!(answer_all(&project, "--not-done"), 1);
+    project.run().exits(0);
+    assert_eq!(blog.posts(), ["a", "b", "c"]);
+}
+
+/// Gives every open doubt this verdict, and counts them.
+#[track_caller]
+fn answer_all(project: &Project, verdict: &str) -> usize {
+    let doubts = project.openclaw(&["runs", "doubts", "--json"]).exits(0).json();
+    project.openclaw(&["runs", "doubts", verdict, "--all"]).exits(0);
+    doubts.as_array().unwrap().len()
+}

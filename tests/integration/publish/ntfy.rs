@@ -57,3 +57,25 @@ fn a_server_that_cannot_tell_leaves_the_doubt_to_a_person() {
     project.run().exits(3).says("does not say which it is");
     assert_eq!(site.posts().len(), 1);
 }
+
+#[test]
+fn after_a_restore_a_person_is_asked_and_once_for_a_long_message_that_was_not_sent() {
+    let (site, _relay, project) = server(false);
+    project.write("flow.yaml", FLOW.replace("The ferry is back.", "\"{{ 'ferry ' * item }}\""));
+    let run_with = |items: &str| {
+        project.write("items.json", items);
+        project.run()
+    };
+    run_with("[1]").exits(0);
+    project.openclaw(&["backup", "backup.zip"]).exits(0);
+    run_with("[2]").exits(0);
+    project.openclaw(&["restore", "backup.zip"]).exits(0);
+    let doubts = run_with("[2, 1000]").exits(3).json();
+    assert_eq!(site.posts().len(), 2);
+    for doubt in doubts["open"].as_array().unwrap() {
+        let step = doubt["step"].as_str().unwrap();
+        project.on_last_run("resolve", &[step, if step.contains("[0]") { "--done" } else { "--not-done" }]).exits(0);
+    }
+    project.run().exits(0);
+    assert_eq!(site.posts().len(), 4);
+}
