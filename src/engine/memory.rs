@@ -122,7 +122,9 @@ impl Memory for Attempt {
                 let values = || listing.watch.iter().map(|field| (listing.field_of)(item, field)).collect::<Vec<_>>();
                 let watched = (!listing.watch.is_empty())
                     .then(|| Watched { fields: hash(&listing.watch), values: hash(&values()) });
+                let is_backlog = item["feed"]["in_first_poll"] == true;
                 Ok(Offered {
+                    is_backlog,
                     key: Key::of(key),
                     label: self.label(key),
                     twin,

@@ -142,8 +142,10 @@ async fn poll(request: Request, company: Company, cx: &Context) -> Result<feed::
         Some(saved) => Some(saved.clone()),
         None => left_in_cache(&request.url, cx).await?,
     };
+    let is_first_poll = last_poll.is_none();
     let (feed, known) = feed::read(&*cx.web()?, request, last_poll, company).await?;
-    if !feed.entries.is_empty() && saved.as_ref() != Some(&known) {
+    // An empty answer may be a glitch, and must not erase the ids. If it is the first, what follows it is news.
+    if (is_first_poll || !feed.entries.is_empty()) && saved.as_ref() != Some(&known) {
         memory.save_feed_entries(address, known).await?;
     }
     Ok(feed)
@@ -166,8 +168,9 @@ async fn poll_listed(position: usize, url: &Url, headers: &Pairs, deadline: Inst
         (in_time.in_time(Duration::ZERO, reading).await, web::shown(&url.0), cx.host.memory().ok());
     match outcome {
         Ok(feed::Feed { title, mut entries, .. }) => {
-            let origin = Origin { title, url: url.clone() };
-            entries.iter_mut().for_each(|entry| entry.feed = Some(origin.clone()));
+            for entry in &mut entries {
+                entry.feed = Some(Origin { title: title.clone(), url: url.clone(), in_first_poll: entry.is_backlog });
+            }
             if let Some(memory) = memory {
                 memory.save_feed_copy(&url, json!(entries)).await?;
             }

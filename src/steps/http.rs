@@ -147,7 +147,11 @@ impl Step for Http {
         let request = self.request(cx, &client).map_err(Failure::not_done)?;
         let mut response = client.send(request).await?;
         for (name, value) in &response.head.headers {
-            web::hide_header(name.as_str(), &String::from_utf8_lossy(value.as_bytes()), &cx.secrets);
+            let value = String::from_utf8_lossy(value.as_bytes());
+            // A session has hidden its cookies already.
+            if cx.session.is_none() || name.as_str() != "set-cookie" {
+                web::hide_header(name.as_str(), &value, &cx.secrets);
+            }
         }
         match download.filter(|_| response.head.status.is_success()) {
             Some(download) => {

@@ -40,7 +40,7 @@ pub use kind::{Kind, Mistake, Output, Placement, Prepared, Role, Step};
 pub use options::{Condition, FilePath, Markup, Period, Steps, Url, is_template};
 pub use resources::Resources;
 pub use shape::{Field, Shape, schema_of};
-pub use web::hide_header;
+pub use web::{hide_sent_cookies, hide_set_cookie};
 
 macro_rules! kinds {
     ($($step:ty,)*) => {

@@ -136,6 +136,30 @@ fn texts(value: &Json) -> impl Iterator<Item = String> {
     values.iter().filter(|value| !value.is_null()).map(text)
 }
 
+/// Hides the cookies in a session's `Cookie` header.
+pub fn hide_sent_cookies(header: &str, secrets: &Secrets) {
+    header.split(';').for_each(|cookie| hide_set_cookie(cookie, secrets));
+}
+
+/// Hides the cookie that a `Set-Cookie` line gives a session, unless it is a mere setting.
+pub fn hide_set_cookie(line: &str, secrets: &Secrets) {
+    if !is_setting(line.split(';').next().unwrap_or_default()) {
+        hide_header("set-cookie", line, secrets);
+    }
+}
+
+/// A few words or a date, as in `plan=professional`. Hiding those would blot them out of every page and prompt.
+fn is_setting(cookie: &str) -> bool {
+    const LONGEST: usize = 20;
+    const CREDENTIALS: [&str; 10] = ["id", "sess", "tok", "auth", "key", "log", "srf", "remember", "pass", "secret"];
+    let Some((name, value)) = cookie.split_once('=') else { return false };
+    let is_word = |part: &str| part.starts_with(char::is_alphabetic) && part.chars().skip(1).all(char::is_lowercase);
+    let is_plain = |part: &str| part.len() <= 4 || is_word(part);
+    value.len() <= LONGEST
+        && !CREDENTIALS.iter().any(|word| name.to_lowercase().contains(word))
+        && value.split(|c: char| !c.is_alphanumeric()).all(is_plain)
+}
+
 /// Hides the value of a header, named in lower case, if it is a cookie or a credential.
 pub fn hide_header(name: &str, value: &str, secrets: &Secrets) {
     let hide_token = |token: &str| (token.len() >= SHORTEST_TOKEN).then(|| secrets.hide(token)).is_some();

@@ -80,6 +80,8 @@ pub struct Offered {
     pub label: String,
     /// The key that it has if its address is written with the other one of `http` and `https`.
     pub twin: Option<Key>,
+    /// It is from the first poll of one feed among several, which is that feed's first run.
+    pub is_backlog: bool,
     pub watched: Option<Watched>,
     pub story: Option<Box<Story>>,
     /// Sealed JSON.
@@ -217,6 +219,8 @@ fn reserve(db: &Connection, name: &MemoryName, holder: &Holder, offer: &Offer, k
     };
     if (is_first_run && offer.skip_first_run) || (starts_over && !new.is_empty()) {
         seen.append(&mut new);
+    } else if offer.skip_first_run {
+        seen.extend(new.extract_if(.., |position| offer.items[*position].is_backlog));
     }
     seen.into_iter().try_for_each(|position| add(position, "seen").map(drop))?;
     let stories = offer.recent_ms.filter(|_| takes_new).map(|recent| Stories::open(db, memory, holder.now, recent));

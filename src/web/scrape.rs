@@ -77,6 +77,11 @@ pub(super) fn is_too_deep(survey: &Survey) -> bool {
 
 /// The text that an element shows, on one line. Scripts and preformatted text are left as they are.
 pub(super) fn text_of(element: &NodeRef) -> String {
+    text_without(element, |_| false)
+}
+
+/// As [`text_of`], without the elements that are left out.
+pub(super) fn text_without(element: &NodeRef, is_left_out: impl Fn(&NodeRef) -> bool) -> String {
     let is_any =
         |node: &NodeRef, names: &str| node.node_name().is_some_and(|own| names.split(' ').any(|it| *it == *own));
     if is_any(element, "script style pre textarea") {
@@ -90,6 +95,7 @@ pub(super) fn text_of(element: &NodeRef) -> String {
             None => text.push(' '),
             Some(node) if node.is_text() => text += &node.text(),
             Some(node) if !node.is_element() || is_any(&node, "script style noscript template") => {}
+            Some(node) if is_left_out(&node) => {}
             Some(node) => {
                 if !is_any(&node, INLINE) {
                     text.push(' ');

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use dom_query::NodeRef;
 
 use super::extract::grid::{Cell, Grid};
-use super::scrape::{Record, text_of};
+use super::scrape::{Record, text_without};
 use crate::failure::{Failure, Result};
 
 /// What the tables of a page may come to with their spans filled in. A few bytes of spans could stand for gigabytes.
@@ -26,6 +26,8 @@ struct Row<'d> {
     is_heading: bool,
     /// It starts with a `th`.
     has_label: bool,
+    /// It is one cell across several columns.
+    is_title: bool,
 }
 
 impl<'c> Tables<'c> {
@@ -78,16 +80,20 @@ impl<'c> Tables<'c> {
         for kind in ["thead", "tbody", "tfoot"] {
             for group in children(table, &[kind]) {
                 for element in children(group, &["tr"]) {
-                    let cells = children(element, &["td", "th"]);
-                    let texts: Vec<_> = cells.iter().map(text_of).collect();
+                    let mut cells = children(element, &["td", "th"]);
+                    cells.retain(|cell| !is_hidden(cell));
+                    let texts: Vec<_> = cells.iter().map(|cell| text_without(cell, is_hidden)).collect();
                     let names = |(cell, text): (&NodeRef, &String)| cell.has_name("th") || text.is_empty();
                     let has_label = cells.first().is_some_and(|cell| cell.has_name("th"));
-                    let is_heading = kind == "thead" || cells.iter().zip(&texts).all(names);
+                    // A label beside empty cells is a record that has no values.
+                    let is_record = cells.len() > 1 && cells[1..].iter().all(|cell| cell.has_name("td"));
+                    let is_heading = kind == "thead" || (!is_record && cells.iter().zip(&texts).all(names));
+                    let is_title = cells.len() == 1 && cells[0].attr("colspan").is_some_and(|span| &*span != "1");
                     self.afford(grid.repeated_bytes())?;
                     let placed = cells.iter().zip(texts).map(|(cell, text)| Cell::spanning(text, |it| cell.attr(it)));
                     if grid.add_row(placed.collect()) {
                         let is_in_body = kind != "thead" && rows.first().is_some_and(|first: &Row| first.is_in_head());
-                        rows.push(Row { element, is_heading: is_heading && !is_in_body, has_label });
+                        rows.push(Row { element, is_heading: is_heading && !is_in_body, has_label, is_title });
                     }
                 }
                 grid.end_group();
@@ -96,12 +102,13 @@ impl<'c> Tables<'c> {
         Ok((grid, rows))
     }
 
-    /// Those that are marked as headings. Where none is, the first row is, unless each row has a label of its own.
+    /// Those that are marked as headings, with the titles above them. Where none is, the first row is, unless each row has a label of its own.
     fn heading_rows(&self, rows: &[Row]) -> usize {
         const MOST: usize = 10;
-        match rows.iter().take(MOST).take_while(|row| row.is_heading).count() {
+        let titles = rows.iter().take(MOST).take_while(|row| row.is_title && !row.is_heading).count();
+        match rows[titles..].iter().take(MOST).take_while(|row| row.is_heading).count() {
             0 => usize::from(self.columns.is_empty() && !rows.iter().all(|row| row.has_label)),
-            marked => marked,
+            marked => titles + marked,
         }
     }
 
@@ -140,6 +147,11 @@ impl Row<'_> {
     fn is_in_head(&self) -> bool {
         self.element.parent().is_some_and(|group| group.has_name("thead"))
     }
+}
+
+/// Such as the keys that a table is sorted by, or the stand-ins for cells that a span covers.
+fn is_hidden(element: &NodeRef) -> bool {
+    element.has_attr("hidden") || element.attr("style").is_some_and(|it| it.replace(' ', "").contains("display:none"))
 }
 
 fn children<'d>(parent: NodeRef<'d>, names: &[&str]) -> Vec<NodeRef<'d>> {

@@ -217,3 +217,23 @@ fn csv_is_written_as_excel_expects_it_in_a_locale() {
     }
     write(&Project::new(), json!({ "path": "p.csv", "locale": "german", "data": row })).exits(2).says("unknown locale");
 }
+
+#[test]
+fn a_title_or_a_note_right_above_a_wider_table_is_not_taken_for_its_header() {
+    let years = with_sheet(|sheet| {
+        sheet
+            .write(0, 0, "Sales")?
+            .write_row(1, 1, [2024, 2025])?
+            .write(2, 0, "North")?
+            .write_row(2, 1, [1, 2])
+            .map(drop)
+    });
+    reading(&years, "").exits(1).says("the header could be row 1 or row 2");
+    let notes = with_sheet(|sheet| {
+        sheet.write_row(0, 0, ["Customer", "ACME"])?.write_row(1, 0, ["Period", "May"])?;
+        sheet.write_row(2, 0, ["sku", "day", "count"])?.write(3, 0, "a")?.write(3, 2, 1)?;
+        sheet.write_with_format(3, 1, 46_391, &Format::new().set_num_format("[$-de-CH]dd.mm.yyyy")).map(drop)
+    });
+    reading(&notes, "").exits(1).says("the header could be row 1 or row 3");
+    assert_eq!(rows(&notes, "skip: 2"), json!([{ "sku": "a", "day": "2027-01-04", "count": 1 }]));
+}

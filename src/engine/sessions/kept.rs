@@ -8,13 +8,13 @@ use serde_json::{Value as Json, json};
 use tokio::time::sleep;
 use url::{Origin, Url};
 
-use super::login;
 use super::state::{Moment, Setback, State};
+use super::{login, origins};
 use crate::duration;
 use crate::failure::{Failure, Result, Trouble};
 use crate::flow::{SessionPlan, SessionSettings};
 use crate::secrets::random_hex;
-use crate::steps::{Context, Verbosity, hide_header};
+use crate::steps::{Context, Verbosity, hide_set_cookie};
 use crate::store::{Durability, Key, SESSION_HOLD, Store};
 use crate::template::Scope;
 use crate::web::oauth::{OAuth, Tokens};
@@ -36,6 +36,10 @@ pub struct Kept {
     oauth: Option<OAuth>,
     detect: Arc<Detect>,
     origins: Option<Vec<Origin>>,
+    /// Where it signs in.
+    homes: Vec<Origin>,
+    /// For a step whose address comes from data: those origins, and the others that the flow names for the session.
+    named: Option<Vec<Origin>>,
 }
 
 impl Kept {
@@ -60,7 +64,12 @@ impl Kept {
             None => whole.clone(),
         };
         let origin = |url: &String| parse_url(url).map(|url| url.origin()).map_err(|failure| plan.blame(failure));
+        let provider = oauth.iter().filter_map(|oauth| origin(&oauth.token_url).ok());
+        let of_steps = plan.nodes().into_iter().filter_map(|node| origins::named_by(node, scope));
+        let homes = provider.chain(of_steps).collect();
         Ok(Self {
+            homes,
+            named: None,
             key: Key(store.seal().fingerprint(&account.to_string())?),
             credentials: store.seal().fingerprint(&whole.to_string())?,
             origins: origins.map(|urls| urls.iter().map(origin).collect::<Result<Vec<_>>>()).transpose()?,
@@ -71,6 +80,11 @@ impl Kept {
             store,
             oauth,
         })
+    }
+
+    /// Refuses to send the token anywhere but to where it signs in, and to `others`.
+    pub(super) fn confine_token(&mut self, others: impl Iterator<Item = Origin>) {
+        self.named = Some(self.homes.iter().cloned().chain(others).collect());
     }
 
     /// Signs in because a person asks for it, whatever has gone before.
@@ -108,8 +122,10 @@ impl Kept {
     fn explain(&self, Setback { failure, until, .. }: &Setback) -> Failure {
         let mut failure = failure.clone();
         let left = Duration::from_millis((until - self.cx.clock.millis()).try_into().unwrap_or(0));
-        if failure.trouble != Some(Trouble::SignedOut) {
-            return failure.retry_after(Some(left).filter(|left| !left.is_zero()));
+        match failure.trouble {
+            Some(Trouble::SignedOut) => {}
+            Some(Trouble::Broken) if !left.is_zero() => {}
+            _ => return failure.retry_after(Some(left).filter(|left| !left.is_zero())),
         }
         let (name, left) = (&self.plan.name, duration::show(left));
         failure.message += &format!("\nso that no account gets locked, `{name}` does not sign in again for {left}");
@@ -200,12 +216,7 @@ impl Kept {
 /// The secrets, variables and inputs that the session names.
 fn values_used(plan: &SessionPlan, scope: &Scope) -> Json {
     let paths = plan.codes().into_iter().flat_map(|code| code.paths());
-    let value = |parts: &[String]| {
-        let root = scope.get(&parts[0])?;
-        Some(parts[1..].iter().fold(root, |outer, part| outer.get_attr(part).unwrap_or(outer)).to_string())
-    };
-    let is_given = |parts: &&Vec<String>| matches!(parts[0].as_str(), "secrets" | "env" | "inputs");
-    paths.map(|path| &path.parts).filter(is_given).map(|parts| value(parts)).collect()
+    paths.filter(|path| origins::is_given(&path.parts)).map(|path| origins::given_value(&path.parts, scope)).collect()
 }
 
 impl Session for Kept {
@@ -240,7 +251,7 @@ impl Session for Kept {
     }
 
     fn keep_cookies<'a>(&'a self, round: Round, url: &'a Url, lines: Vec<String>) -> BoxFuture<'a, ()> {
-        lines.iter().for_each(|line| hide_header("set-cookie", line, &self.cx.secrets));
+        lines.iter().for_each(|line| hide_set_cookie(line, &self.cx.secrets));
         Box::pin(async move {
             if lines.is_empty() || self.oauth.is_some() {
                 return;
@@ -257,7 +268,18 @@ impl Session for Kept {
     }
 
     fn detect(&self, url: &Url) -> Option<Arc<Detect>> {
-        self.origins.as_ref().is_none_or(|origins| origins.contains(&url.origin())).then(|| self.detect.clone())
+        let by_form = self.oauth.is_none() && *self.detect == Detect::default() && self.homes.contains(&url.origin());
+        let detect = if by_form { Arc::new(Detect { by_form, ..Detect::default() }) } else { self.detect.clone() };
+        self.origins.as_ref().is_none_or(|origins| origins.contains(&url.origin())).then_some(detect)
+    }
+
+    fn permit_token(&self, url: &Url) -> Result<()> {
+        if self.named.as_ref().is_none_or(|named| named.contains(&url.origin())) {
+            return Ok(());
+        }
+        let (name, origin) = (&self.plan.name, url.origin().ascii_serialization());
+        Err(Failure::lasting(format!("the token of `{name}` is not sent to {origin}, which only data names"))
+            .help(format!("list where it may go, as in `origins: [https://api.example]` under `sessions.{name}`")))
     }
 
     fn has_unconfined_token(&self) -> bool {

@@ -11,7 +11,7 @@ use url::Url;
 use crate::failure::{Failure, Fault, Result, Trouble};
 use crate::flow::{Node, SessionPlan};
 use crate::secrets::Secrets;
-use crate::steps::{Caching, Context, Resources, hide_header};
+use crate::steps::{Caching, Context, Resources, hide_sent_cookies, hide_set_cookie};
 use crate::template::{self, Scope};
 use crate::web::session::{self, BROWSER, Credentials, Detect, Jar, Round, Session};
 
@@ -93,7 +93,7 @@ impl Login {
 
 /// What `jar` has for `url`, hidden from now on.
 pub fn credentials_from(jar: &Jar, url: &Url, secrets: &Secrets) -> Credentials {
-    let cookies = jar.header(url).inspect(|cookies| hide_header("cookie", cookies, secrets));
+    let cookies = jar.header(url).inspect(|cookies| hide_sent_cookies(cookies, secrets));
     Credentials { cookies, ..Credentials::default() }
 }
 
@@ -109,7 +109,7 @@ impl Session for Login {
 
     fn keep_cookies<'a>(&'a self, _: Round, url: &'a Url, lines: Vec<String>) -> BoxFuture<'a, ()> {
         self.was_answered.store(true, Ordering::Relaxed);
-        lines.iter().for_each(|line| hide_header("set-cookie", line, &self.secrets));
+        lines.iter().for_each(|line| hide_set_cookie(line, &self.secrets));
         self.jar.lock().keep(url, &lines);
         Box::pin(async {})
     }

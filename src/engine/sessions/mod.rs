@@ -2,6 +2,7 @@
 
 mod kept;
 mod login;
+mod origins;
 mod state;
 
 use std::sync::Arc;
@@ -35,7 +36,16 @@ impl Attempt {
             let detect = settings.login.and_then(|login| login.detect).unwrap_or_default();
             return BrowserSession::of_profile(cx, &profile, detect).await.map(Some).map_err(|it| plan.blame(it));
         }
-        let session = Kept::new(plan, settings, &frame.scope, &self.execution.store, cx)?;
+        let mut session = Kept::new(plan, settings, &frame.scope, &self.execution.store, cx)?;
+        // A tool of a model is confined by its `within`.
+        if !self.task.node.key.starts_with(':')
+            && session.has_unconfined_token()
+            && origins::comes_from_data(&self.task.node)
+        {
+            let nodes = frame.flow.plan.nodes().into_iter();
+            let users = nodes.filter(|node| node.action().is_some_and(|action| action.session() == Some(name)));
+            session.confine_token(users.filter_map(|node| origins::named_by(node, &frame.scope)));
+        }
         session.ready(action.role == Role::Effect).await?;
         Ok(Some(Arc::new(session)))
     }

@@ -14,6 +14,8 @@ const HOUR: i64 = 60 * MINUTE;
 const TRUSTED_FOR: i64 = MINUTE;
 /// A login that is turned away this soon, and has never worked, did not expire: it had failed.
 const ON_TRIAL_FOR: i64 = 5 * MINUTE;
+/// After so many errors of the site in a row, a login pauses.
+const MOST_ERRORS: u32 = 3;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Standing {
@@ -45,6 +47,8 @@ pub struct State {
     is_suspect: bool,
     /// How often in a row the credentials have been refused.
     refusals: u32,
+    /// How often in a row the site has met the login with a 429 or a 5xx.
+    errors: u32,
     pub setback: Option<Setback>,
 }
 
@@ -102,15 +106,19 @@ impl State {
 
     fn begin(&mut self, standing: Standing, at: Moment) {
         (self.standing, self.seen_at, self.setback) = (standing, at.now, None);
-        (self.round, self.tries) = (self.round + 1, self.tries + 1);
+        (self.round, self.tries, self.errors) = (self.round + 1, self.tries + 1, 0);
     }
 
-    /// A sign-in has failed. Unless it was refused, the next step may try again.
+    /// A sign-in has failed. Unless it was refused or keeps failing, the next step may try again.
     pub fn failed(&mut self, failure: Failure, at: Moment) {
         self.tries += 1;
         let mut pause = failure.retry_after.map_or(0, |wait| HOUR.min(millis(wait)));
         if failure.trouble == Some(Trouble::SignedOut) {
             (self.standing, pause) = (Standing::Out, self.count_refusal());
+        } else if !at.is_oauth && matches!(failure.trouble, Some(Trouble::Busy | Trouble::Broken)) {
+            // That is how some sites refuse a password, so not every item may send it again.
+            self.errors += 1;
+            pause = pause.max(if self.errors < MOST_ERRORS { 0 } else { MINUTE });
         }
         self.set_back(failure, pause, at);
     }

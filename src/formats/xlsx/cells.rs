@@ -48,6 +48,8 @@ fn of_text(text: &str) -> Json {
 }
 
 fn of_date(date: &ExcelDateTime, format: &str) -> String {
+    // The letters of a locale, as in `[$-de-CH]`, stand for no hour or year.
+    let format = format.strip_prefix("[$").and_then(|rest| rest.split_once(']')).map_or(format, |(_, rest)| rest);
     let serial = date.as_f64();
     if date.is_duration() || (serial < 1.0 && !format.contains(['y', 'Y'])) {
         let (sign, seconds) = (if serial < 0.0 { "-" } else { "" }, (serial.abs() * SECONDS_A_DAY).round() as u64);

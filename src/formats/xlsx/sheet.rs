@@ -11,6 +11,7 @@ use crate::failure::{Failure, Result};
 use crate::formats::{csv, rows};
 
 const MOST_HEADER_ROWS: usize = 4;
+const MOST_NOTES: usize = 20;
 
 #[derive(Default)]
 pub struct Sheet {
@@ -119,12 +120,25 @@ impl Grid {
         let end = first + 1 + (first..first + MOST_HEADER_ROWS - 1).take_while(goes_on).count();
         if end > first + 1 {
             return Ok(first..end);
-        } else if may_be_second {
-            let (one, other) = (self.row_numbers[first], self.row_numbers[first + 1]);
+        }
+        let wider = || self.wider_header_below(first).filter(|_| may_have_titles);
+        if let Some(rival) = may_be_second.then_some(first + 1).or_else(wider) {
+            let (one, other) = (self.row_numbers[first], self.row_numbers[rival]);
             return Err(Failure::lasting(format!("the header could be row {} or row {}", one + 1, other + 1))
                 .help(format!("set `skip: {one}` or `skip: {other}`")));
         }
         Ok(first..first + 1)
+    }
+
+    /// A row that may start a wider table, above which `first` would be a title or a note.
+    fn wider_header_below(&self, first: usize) -> Option<usize> {
+        let width = |row: &[Json]| row.iter().rposition(|cell| !cell.is_null()).map_or(0, |last| last + 1);
+        let header = &self.rows[first];
+        let at = (first + 1..self.rows.len()).take(MOST_NOTES).find(|at| width(&self.rows[*at]) > width(header))?;
+        let (names, next) = (&self.rows[at][..width(&self.rows[at])], self.rows.get(at + 1)?);
+        let is_below_title = at == first + 1 && header.iter().filter(|cell| !cell.is_null()).count() == 1;
+        let has_names = names.iter().all(Json::is_string) && next.iter().any(Json::is_number);
+        (width(next) >= names.len() && (is_below_title || has_names)).then_some(at)
     }
 
     /// Whether the row below `row` names the columns of its `groups`. Below `Name` across two columns, it may as well

@@ -13,7 +13,7 @@ use crate::browser::{Browser, Conditions, Target};
 use crate::failure::{Failure, Result};
 use crate::policy::Tool;
 use crate::secrets::Secrets;
-use crate::steps::{Context, Verbosity, hide_header};
+use crate::steps::{Context, Verbosity, hide_sent_cookies, hide_set_cookie};
 use crate::web::session::{self, Credentials, Detect, Landing, Round, Session};
 
 /// The cookies of a browser: that of the block around a step, or that of a session's `profile`.
@@ -83,7 +83,7 @@ impl BrowserSession {
 /// The conditions, unless one of them is a script.
 fn without_browser(conditions: &Conditions) -> Option<Detect> {
     let Conditions { text, text_gone, url, css, script, load: _ } = conditions.clone();
-    script.is_none().then_some(Detect { url, text, text_gone, css, status: None })
+    script.is_none().then_some(Detect { url, text, text_gone, css, ..Detect::default() })
 }
 
 impl Session for BrowserSession {
@@ -97,13 +97,13 @@ impl Session for BrowserSession {
     fn credentials<'a>(&'a self, url: &'a Url) -> BoxFuture<'a, Result<Credentials>> {
         Box::pin(async move {
             let Some(cookies) = self.browser.cookie_header(url).await? else { return Ok(Credentials::default()) };
-            hide_header("cookie", &cookies, &self.secrets);
+            hide_sent_cookies(&cookies, &self.secrets);
             Ok(Credentials { cookies: Some(cookies), token: None, user_agent: Some(self.browser.user_agent().await?) })
         })
     }
 
     fn keep_cookies<'a>(&'a self, round: Round, url: &'a Url, lines: Vec<String>) -> BoxFuture<'a, ()> {
-        lines.iter().for_each(|line| hide_header("set-cookie", line, &self.secrets));
+        lines.iter().for_each(|line| hide_set_cookie(line, &self.secrets));
         Box::pin(async move {
             if lines.is_empty() {
                 return;

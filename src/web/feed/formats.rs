@@ -84,6 +84,7 @@ impl Written {
             enclosures,
             html,
             feed: None,
+            is_backlog: false,
             source,
         }
     }

@@ -14,7 +14,10 @@ use crate::web::with_other_scheme;
 
 /// An entry of an earlier poll.
 #[derive(Serialize, Deserialize)]
-pub struct Known(String, Traits, #[serde(default)] Content);
+pub struct Known(String, Traits, #[serde(default)] Content, #[serde(default)] IsBacklog);
+
+/// It was there when the feed was first read, as one of a list.
+type IsBacklog = bool;
 
 /// What an entry's `content` holds. It stays as it first was, since `watch`, `diff` or a key would see a change.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -28,6 +31,10 @@ enum Content {
 impl Known {
     pub fn is_bare(&self) -> bool {
         self.2 == Content::Bare
+    }
+
+    pub fn is_backlog(&self) -> bool {
+        self.3
     }
 }
 
@@ -80,7 +87,8 @@ impl Traits {
 }
 
 /// Replaces the feed's own ids, and gives what the next poll should know. Exact copies are dropped.
-pub fn assign(entries: &mut Vec<Entry>, last_poll: &[Known], company: Company) -> Vec<Known> {
+pub fn assign(entries: &mut Vec<Entry>, last_poll: Option<&[Known]>, company: Company) -> Vec<Known> {
+    let (is_backlog, last_poll) = (last_poll.is_none() && company == Company::Mixed, last_poll.unwrap_or_default());
     let mut distinct = HashSet::new();
     entries.retain(|entry| distinct.insert(Traits::of(entry)));
     let traits: Vec<_> = entries.iter().map(Traits::of).collect();
@@ -119,9 +127,12 @@ pub fn assign(entries: &mut Vec<Entry>, last_poll: &[Known], company: Company) -
         });
         taken.insert(entry.id.clone());
     }
-    let contents: HashMap<_, _> = last_poll.iter().map(|known| (&known.0, known.2)).collect();
-    let content = |entry: &Entry| contents.get(&entry.id).copied().unwrap_or(Content::Whole);
-    entries.iter().zip(traits).map(|(entry, traits)| Known(entry.id.clone(), traits, content(entry))).collect()
+    let notes: HashMap<_, _> = last_poll.iter().map(|known| (&known.0, (known.2, known.3))).collect();
+    let known = |(entry, traits): (&Entry, Traits)| {
+        let (content, is_backlog) = notes.get(&entry.id).copied().unwrap_or((Content::Whole, is_backlog));
+        Known(entry.id.clone(), traits, content, is_backlog)
+    };
+    entries.iter().zip(traits).map(known).collect()
 }
 
 /// Gives each entry the id that it had in the last poll. A likeness counts only if it fits one entry in each.

@@ -45,6 +45,9 @@ pub struct Unread {
 pub struct Origin {
     pub title: String,
     pub url: String,
+    /// The entry was there when this feed was first read.
+    #[serde(default)]
+    pub in_first_poll: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -73,6 +76,8 @@ pub struct Entry {
     /// Of several feeds: the one that it is from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub feed: Option<Origin>,
+    #[serde(skip)]
+    pub is_backlog: bool,
     /// What `content` was made of, and the page at which its links start.
     #[serde(skip)]
     source: Option<(Prose, Url)>,
@@ -101,9 +106,10 @@ pub async fn read(
         return Err(Failure::lasting(format!("the feed that {} links is not a feed, but another page", request.url)));
     };
     off_thread(move || {
-        let last_poll: Vec<_> = last_poll.and_then(|known| serde_json::from_str(&known).ok()).unwrap_or_default();
-        let known = identity::assign(&mut feed.entries, &last_poll, company);
+        let last_poll: Option<Vec<_>> = last_poll.map(|known| serde_json::from_str(&known).unwrap_or_default());
+        let known = identity::assign(&mut feed.entries, last_poll.as_deref(), company);
         for (entry, known) in feed.entries.iter_mut().zip(&known) {
+            entry.is_backlog = known.is_backlog();
             if let Some((prose, page)) = entry.source.take().filter(|_| known.is_bare()) {
                 entry.content = prose.bare(&page);
             }

@@ -16,6 +16,7 @@ const MOST_BYTES: usize = 2 << 20;
 /// What a browser would not show, as far as the markup says.
 const UNSEEN: &str =
     "template, noscript, [hidden], dialog:not([open]), [style*='display:none'], [style*='display: none']";
+const SIGNING_OUT: [&str; 4] = ["logout", "logoff", "signout", "signoff"];
 /// Where a login page says what was wrong.
 const ALERTS: &str = "[role=alert], .alert, .error, .errornote, .flash-error, #login_error";
 
@@ -33,6 +34,9 @@ pub struct Detect {
     pub css: Option<String>,
     /// The answer has this status.
     pub status: Option<u16>,
+    /// There are no conditions, so a page that asks for a password counts too.
+    #[serde(skip)]
+    pub by_form: bool,
 }
 
 impl Detect {
@@ -72,6 +76,11 @@ impl Detect {
     /// Whether conditions that need more than the address hold. The body can still be read afterwards.
     pub(super) async fn knows_answer(&self, response: &mut Response) -> Result<bool> {
         let (status, kind) = (response.head.status.as_u16(), response.head.media_type());
+        // An address that is named like the login page has been judged by that.
+        if self.by_form && status == 200 && kind.contains("html") && !self.knows_address(&response.head.url) {
+            let html = response.preview(MOST_BYTES).await?;
+            return off_thread(move || Ok(is_login_form(&html))).await;
+        }
         // An error page lacks "Log out" too.
         let status_fits = self.status.map_or(matches!(status, 200 | 401 | 403), |wanted| wanted == status);
         if !self.needs_answer() || !status_fits || !self.fits(&response.head.url) {
@@ -120,8 +129,20 @@ fn parse(html: &str) -> Option<Document> {
     Some(page)
 }
 
+/// Whether a page asks for one password, and has no word of signing out.
+fn is_login_form(html: &str) -> bool {
+    let lower = html.to_ascii_lowercase();
+    let offers_way_out = || {
+        let letters = lower.replace(['-', '_', ' '], "");
+        SIGNING_OUT.iter().any(|word| letters.contains(word))
+    };
+    lower.contains("password")
+        && !offers_way_out()
+        && parse(html).is_some_and(|page| page.select("input[type=password]").length() == 1)
+}
+
 pub(super) fn signs_out(url: &Url) -> bool {
-    is_named(url, &["logout", "logoff", "signout", "signoff"])
+    is_named(url, &SIGNING_OUT)
 }
 
 /// Whether a part of the path, or the action in the query, is one of `names`, however that is spelled.

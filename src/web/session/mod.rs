@@ -41,6 +41,11 @@ pub trait Session: Send + Sync {
         false
     }
 
+    /// Is asked before the token goes to `url`.
+    fn permit_token(&self, _url: &Url) -> Result<()> {
+        Ok(())
+    }
+
     /// A request has got its answer. `is_again` if it had been turned away before.
     fn accepted(&self, _round: Round, _is_again: bool) -> BoxFuture<'_, ()> {
         Box::pin(async {})
@@ -188,6 +193,7 @@ impl Pass {
             signed = signed.header("cookie", &line)?;
         }
         if let Some(token) = token.filter(|_| !self.has_left && own(AUTHORIZATION).is_none()) {
+            self.session.permit_token(&self.home)?;
             signed = signed.bearer(&token)?;
         }
         match user_agent.filter(|_| own(USER_AGENT).is_none_or(|agent| agent == BROWSER)) {

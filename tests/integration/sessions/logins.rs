@@ -285,3 +285,39 @@ fn the_recipe_sends_each_new_notice_once() {
     project.run().exits(0);
     assert_eq!((ntfy.posts().len(), club.logins()), (1, 2));
 }
+
+#[test]
+fn a_site_that_refuses_with_an_error_does_not_get_the_password_from_every_item() {
+    let site = Site::answering(|_| axum::http::StatusCode::INTERNAL_SERVER_ERROR);
+    let flow = "sessions: {s: {login: {steps: [{http: {url: SITE/in, body: me}}]}}}\n\
+                steps: [{for_each: [1, 2, 3, 4], concurrency: 1, on_error: continue, retry: {times: 1, delay: 1ms}, \
+                fetch: SITE/p, session: s}]";
+    let project = Project::with_flow(&flow.replace("SITE", &site.url));
+    project.run().says("4 failed");
+    project.write("flow.yaml", project.read("flow.yaml").replace("on_error: continue, ", ""));
+    project.run().exits(1).says("does not sign in again for");
+    assert_eq!(site.posts().len(), 3);
+}
+
+#[test]
+fn without_detect_a_form_in_place_of_the_page_is_no_data() {
+    let club = Club::open();
+    let project = club.project(&flow(TWENTY_PAGES).replace("detect: { url: \"*/login*\" }", ""));
+    club.state.lock().shows_form_in_place = true;
+    project.run().exits(0);
+    club.end_login();
+    assert_eq!((&project.outputs()["pages"], club.logins()), (&headings(0..20), 2));
+}
+
+#[test]
+fn a_cookie_that_is_a_setting_blots_no_word_out_of_a_page() {
+    let site = Site::answering(|_| {
+        let cookies = ["plan=professional", "seen=2027-01-04", "sid=password", "x=Zq81mmT0a"];
+        let cookies = axum::response::AppendHeaders(cookies.map(|cookie| ("set-cookie", cookie)));
+        (cookies, page("<h1>professional 2027-01-04 password Zq81mmT0a</h1>"))
+    });
+    let flow = "sessions: {s: {login: {steps: [{http: {url: SITE/in, body: me}}]}}}\n\
+                steps: [{id: p, scrape: {url: SITE/p, fields: {h: h1}}, session: s}]\noutputs: {h: '{{ steps.p.h }}'}";
+    let project = Project::with_flow(&flow.replace("SITE", &site.url));
+    assert_eq!(project.outputs()["h"], "professional 2027-01-04 [hidden] [hidden]");
+}

@@ -209,3 +209,17 @@ fn a_person_consents_on_another_device() {
     project.run().exits(0);
     assert_eq!(provider.lock().grants.len(), 3);
 }
+
+#[test]
+fn data_leads_a_token_only_to_origins_that_the_flow_names() {
+    let [api, stranger] = [(); 2].map(|()| Site::answering(|_| "fine"));
+    let steps = format!(
+        "[{{http: '{{{{ env.API }}}}/first', session: api}}, {{for_each: ['SITE/a', '{}/b', '{}/c'], concurrency: 1, \
+         http: {{url: '{{{{ item }}}}', session: api}}}}]",
+        api.url, stranger.url
+    );
+    let (site, _provider, project) = set_up(REFRESH, &steps);
+    project.env("API", &api.url).run().exits(1).says("which only data names").says("origins");
+    let signed = |site: &Site| site.received().iter().filter(|it| it.header("authorization").is_some()).count();
+    assert_eq!((signed(&site), signed(&api), stranger.received().len()), (1, 2, 0));
+}

@@ -84,7 +84,7 @@ fn an_entry_from_before_the_upgrade_is_no_change() {
         Project::with_flow(&flow("[{ id: old, title: '', url: null, published: null, summary: Hi, content: Hi }]"));
     project.run().exits(0);
     let store = rusqlite::Connection::open(project.path("state/flow/store.db")).unwrap();
-    assert_eq!(store.execute(r#"UPDATE feeds SET entries = replace(entries, ',\"Whole\"', '')"#, []), Ok(1));
+    assert_eq!(store.execute(r#"UPDATE feeds SET entries = replace(entries, ',\"Whole\",false', '')"#, []), Ok(1));
 
     project.write("flow.yaml", flow("'{{ steps.all.entries }}'"));
     assert_eq!(project.outputs()["changed"], false);
@@ -92,4 +92,24 @@ fn an_entry_from_before_the_upgrade_is_no_change() {
     let outputs = project.outputs();
     assert_eq!(outputs["changed"], true);
     assert_eq!(column(&outputs["entries"], "content"), json!(["Hi", "Hi![](https://a.test/a.png)"]));
+}
+
+#[test]
+fn with_first_run_none_each_feed_starts_when_it_is_first_read() {
+    static POLL: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+    let site = Site::answering(|request| {
+        let (path, poll) = (&request.path, POLL.load(SeqCst));
+        let count = if path == "/empty" { poll.min(1) } else { poll + 1 };
+        let items = (0..count).map(|number| format!("<item><guid>urn:{path}/{number}</guid></item>"));
+        status(if path == "/late" && poll == 0 { 404 } else { 200 }, format!("<rss>{}</rss>", String::from_iter(items)))
+    });
+    let flow = "steps:
+          - { id: all, feed: ['SITE/a', 'SITE/late', 'SITE/empty'] }
+          - { id: fresh, dedupe: { items: '{{ steps.all.entries }}', key: id, first_run: none } }
+outputs: { it: '{{ steps.fresh }}' }";
+    let project = Project::with_flow(&flow.replace("SITE", &site.url));
+    for expected in [json!([]), json!(["urn:/a/1", "urn:/empty/0"]), json!(["urn:/a/2", "urn:/late/2"])] {
+        assert_eq!(column(&project.outputs()["it"], "id"), expected);
+        POLL.fetch_add(1, SeqCst);
+    }
 }

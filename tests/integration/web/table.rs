@@ -55,3 +55,11 @@ fn spans_that_stand_for_too_much_are_refused() {
     });
     failure(&site, "scrape: { url: 'SITE', table: table }").says("limit of 128 MiB");
 }
+
+#[test]
+fn titles_hidden_text_and_rows_without_values_put_no_cell_in_a_wrong_place() {
+    let table = "<table><tr><td colspan=2>Fares<tr><th>Port<th>Price<tr><th>Kiel<td>
+        <tr><th rowspan=2>Oslo<td><span style='display: none'>0009</span>9<tr><th hidden>Oslo<td>4</table>";
+    let expected = [("Kiel", ""), ("Oslo", "9"), ("Oslo", "4")].map(|it| json!({ "Port": it.0, "Price": it.1 }));
+    assert_eq!(records(table, "table: table"), json!(expected));
+}
