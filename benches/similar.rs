@@ -1,6 +1,7 @@
 //! `similar`: how often it is right, and how its time grows.
 //!
 //! `pairs FILE` takes lines of a score from 0 to 5 and two titles, with tabs between, as SemEval's STS data has them.
+//! Their two addresses may follow.
 //! `titles FILE` takes lines of an address and a title, all of different pages, and prints each drop.
 
 mod support;
@@ -38,8 +39,9 @@ fn kept(project: &Project, lists: &Json) -> Vec<Vec<u64>> {
 
 fn score_pairs(lines: &[Vec<String>]) {
     let scored: Vec<(f64, &[String])> =
-        lines.iter().filter_map(|line| Some((line[0].parse().ok()?, &line[1..3]))).collect();
-    let lists = scored.iter().map(|(_, pair)| json!([{"id": 0, "title": pair[0]}, {"id": 1, "title": pair[1]}]));
+        lines.iter().filter_map(|line| Some((line[0].parse().ok()?, &line[1..]))).collect();
+    let item = |pair: &[String], id: usize| json!({"id": id, "title": pair[id], "url": pair.get(id + 2)});
+    let lists = scored.iter().map(|(_, pair)| json!([item(pair, 0), item(pair, 1)]));
     let kept = kept(&Project::new(), &lists.collect());
     println!("| Pairs | Count | Dropped |\n|---|---|---|");
     for (name, scores) in

@@ -4,7 +4,7 @@ use rusqlite::params;
 
 use super::{
     Attempted, Connection, Durability, ItemId, Key, Row, Selection, Store, ended, execute, item_search, item_views,
-    ledger, outline, rows, value,
+    ledger, outline, quota, rows, value,
 };
 use crate::failure::{Failure, Result};
 
@@ -66,6 +66,7 @@ fn end_all(db: &Connection, items: &[Chosen], now: i64) -> Attempted<()> {
         return Err(Failure::usage(format!("run {run} still holds {which}")).help(help).into());
     }
     let (entries, others): (Vec<&Chosen>, Vec<&Chosen>) = items.iter().partition(|item| item.kind == "dedupe");
+    entries.iter().try_for_each(|item| quota::give_place_back(db, item.id))?;
     ended::end(db, &entries.iter().map(|item| item.id).collect::<Vec<_>>(), true, now)?;
     others.into_iter().try_for_each(|item| end_other(db, item))?;
     ledger::drop_passing(db)?;

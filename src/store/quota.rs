@@ -37,14 +37,17 @@ impl Quota {
         Ok(count.unwrap_or_default() as usize)
     }
 
-    /// The places that neither are taken, nor will be by items that already wait to be handed out.
+    /// The places that neither are taken, nor will be by items that already wait to be handed out. An item that has
+    /// failed waits behind those that were held back at its last try, but not behind later ones, which may never end.
     fn free(self, db: &Connection, memory: i64, flow: &str, now: i64) -> Attempted<i64> {
+        let sql = format!("SELECT coalesce(found_at, listed_at) FROM {HELD_BACK} AND memory = ?2 ORDER BY id LIMIT 1");
+        let oldest: i64 = value(db, &sql, params![flow, memory])?.unwrap_or_default();
         let sql = format!(
             "SELECT (SELECT count(*) FROM items WHERE {COUNTED}) + (SELECT count(*) FROM items INDEXED BY items_open \
-             WHERE memory = ?1 AND state <> 'seen' AND state = 'unfinished' AND flow = ?3 AND NOT is_begun AND failed_at IS NULL \
-             AND origin IS NOT NULL)"
+             WHERE memory = ?1 AND state <> 'seen' AND state = 'unfinished' AND flow = ?3 AND NOT is_begun \
+             AND (failed_at IS NULL OR coalesce(counted_at, 0) < ?4) AND origin IS NOT NULL)"
         );
-        let taken: Option<i64> = value(db, &sql, params![memory, self.since(now), flow])?;
+        let taken: Option<i64> = value(db, &sql, params![memory, self.since(now), flow, oldest])?;
         Ok((self.items - taken.unwrap_or_default()).max(0))
     }
 
@@ -114,6 +117,12 @@ pub(super) fn count_held_back(db: &Connection, memory: i64, flow: &str) -> Attem
 
 pub(super) fn take_place(db: &Connection, item: ItemId, now: i64) -> Attempted<()> {
     execute(db, "UPDATE items SET counted_at = ? WHERE id = ?", [now, item]).map(drop)
+}
+
+/// For an item that a person gives up. If nothing was sent for it, it has used no place.
+pub(super) fn give_place_back(db: &Connection, item: ItemId) -> Attempted<()> {
+    let sql = "UPDATE items SET counted_at = NULL WHERE id = ? AND counted_at IS NOT NULL AND state <> 'reserved' AND NOT is_begun";
+    execute(db, sql, [item]).map(drop)
 }
 
 /// For an unfinished item that finds no place. If it has failed before, the wait brings it no nearer to `give_up`.

@@ -38,11 +38,14 @@ impl<'a> Stories<'a> {
         let Some(id) = value::<ItemId>(self.db, sql, params![story.title, self.memory, item.key])? else {
             return Ok(());
         };
-        let address = story.address.map(|address| (address.mark, Some(address.spelling), None));
-        let titles = story.known_by.iter().map(|mark| (*mark, None, Some(self.now)));
+        let address = (story.address.iter())
+            .flat_map(|address| address.known_by.iter().map(move |mark| (*mark, Some(address.spelling), None)));
+        let titles = story.title_marks.iter().map(|mark| (*mark, None, Some(self.now)));
+        // An address that several items have, as the episodes of a podcast may, loses its spelling, and matches no more.
         let sql = "INSERT INTO story_marks VALUES (?, ?, ?, ?, ?) ON CONFLICT (memory, mark) \
-                   DO UPDATE SET item = excluded.item, spelling = excluded.spelling, titled_at = excluded.titled_at";
-        for (mark, spelling, titled_at) in address.into_iter().chain(titles) {
+                   DO UPDATE SET item = excluded.item, titled_at = excluded.titled_at, \
+                   spelling = CASE WHEN EXISTS (SELECT 1 FROM items WHERE id = story_marks.item) THEN NULL ELSE excluded.spelling END";
+        for (mark, spelling, titled_at) in address.chain(titles) {
             execute(self.db, sql, params![self.memory, mark, id, spelling, titled_at])?;
         }
         Ok(())
@@ -52,11 +55,12 @@ impl<'a> Stories<'a> {
         let sql = "SELECT id, label, story, spelling FROM story_marks JOIN items ON id = item \
                    WHERE story_marks.memory = ? AND mark = ?";
         let read = |row: &Row<'_>| Ok(((row.get(0)?, row.get(1)?, row.get(2)?), row.get::<_, Option<i64>>(3)?));
-        let address = story.address.map(|address| (address.mark, Some(address.spelling)));
-        for (mark, own) in address.into_iter().chain(story.looks_for.iter().map(|mark| (*mark, None))) {
-            // Items with the very same address are told apart by `key`, as the episodes of a podcast may be.
+        let address =
+            story.address.iter().flat_map(|address| address.looks_for.map(|mark| (mark, Some(address.spelling))));
+        for (mark, own) in address.chain(story.title_marks.iter().map(|mark| (*mark, None))) {
+            // Items with the very same address are told apart by `key`.
             if let Some((original, theirs)) = row(self.db, sql, [self.memory, mark], read)?
-                && (own.is_none() || own != theirs)
+                && (own.is_none() || (theirs.is_some() && own != theirs))
             {
                 return Ok(Some(Repeat { position, is_by_address: own.is_some(), original }));
             }

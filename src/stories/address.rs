@@ -29,10 +29,19 @@ pub fn essence(url: &Url) -> String {
     let path = segments.join("/").replace(".amp.html", ".html");
     let is_kept = |pair: &&str| !pair.is_empty() && !is_tracking_parameter(pair) && !asks_for_amp(pair);
     let query: Vec<&str> = url.query().unwrap_or_default().split('&').filter(is_kept).collect();
-    // In an application of one page, such a fragment is the path.
-    let route = url.fragment().filter(|fragment| fragment.starts_with(['/', '!'])).unwrap_or_default();
+    let route = url.fragment().filter(|fragment| is_route(fragment)).unwrap_or_default();
     let port = url.port().unwrap_or_default();
     format!("{host}:{port}/{}?{}#{route}", path.trim_end_matches(".amp"), query.join("&"))
+}
+
+/// The part of its page that `url` names.
+pub fn part(url: &Url) -> Option<&str> {
+    url.fragment().filter(|fragment| !fragment.is_empty() && !is_route(fragment))
+}
+
+/// In an application of one page, such a fragment is the path.
+fn is_route(fragment: &str) -> bool {
+    fragment.starts_with(['/', '!'])
 }
 
 fn asks_for_amp(pair: &str) -> bool {

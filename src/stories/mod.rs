@@ -16,15 +16,16 @@ pub struct Story {
     /// For people to read.
     pub title: String,
     pub address: Option<Address>,
-    /// A story repeats an earlier one if it looks for a mark that the other is known by.
-    pub known_by: Vec<i64>,
-    pub looks_for: Vec<i64>,
+    /// Two titles are one if they share a mark.
+    pub title_marks: Vec<i64>,
 }
 
-#[derive(Debug, Clone, Copy)]
+/// An address repeats an earlier one if it looks for a mark that the other is known by. Titles that differ in a number
+/// or a date give different marks.
+#[derive(Debug, Clone)]
 pub struct Address {
-    /// The same for all ways to write it, unless the titles differ in a number or a date.
-    pub mark: i64,
+    pub known_by: Vec<i64>,
+    pub looks_for: [i64; 2],
     pub spelling: i64,
 }
 
@@ -32,22 +33,25 @@ impl Story {
     pub fn new(title: &str, address: Option<&str>) -> Self {
         let url = address.and_then(|text| Url::parse(text).ok()).filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.map(address::out_of_amp_cache);
-        let read = Title::read(title, url.as_ref().and_then(Url::host_str).unwrap_or_default());
-        let address = url.zip(address).map(|(url, written)| Address {
-            mark: mark("address", &format!("{} {}", address::essence(&url), read.figures())),
-            spelling: mark("spelling", written),
-        });
-        let (mut known_by, mut looks_for) = (Vec::new(), Vec::new());
-        // One title may be the other cut short. If both had to be cut, they differ in a word.
-        if let Some(whole) = read.whole() {
-            known_by.push(mark("whole", &whole));
-            looks_for.extend([mark("whole", &whole), mark("cut", &whole)]);
-            if let Some(cut) = read.cut() {
-                known_by.push(mark("cut", &cut));
-                looks_for.push(mark("whole", &cut));
-            }
-        }
-        Self { title: title.to_owned(), address, known_by, looks_for }
+        let host = url.as_ref().and_then(Url::host_str).unwrap_or_default();
+        let read = Title::read(title, host);
+        let title_marks = read.forms(host).iter().map(|form| mark("title", form)).collect();
+        let address = url.zip(address).map(|(url, written)| Address::new(&url, written, &read.figures()));
+        Self { title: title.to_owned(), address, title_marks }
+    }
+}
+
+impl Address {
+    /// A page is one with a part of it. Two parts of it are not, since they may be entries of a changelog or a live blog.
+    fn new(url: &Url, written: &str, figures: &str) -> Self {
+        let page = format!("{} {figures}", address::essence(url));
+        let (whole, any_part) = (mark("page", &page), mark("part", &page));
+        let part = address::part(url).map(|part| mark("part", &format!("{page} #{part}")));
+        let (known_by, looks_for) = match part {
+            Some(part) => (vec![part, any_part], [part, whole]),
+            None => (vec![whole], [whole, any_part]),
+        };
+        Self { known_by, looks_for, spelling: mark("spelling", written) }
     }
 }
 

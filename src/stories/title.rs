@@ -10,8 +10,6 @@ use super::words::{Word, words};
 /// A shorter title, such as "Release notes", says too little to be known by.
 const FEWEST_WORDS: usize = 3;
 const FEWEST_UNSPACED_CHARACTERS: usize = 8;
-/// What must be left of a title once something is cut from it.
-const FEWEST_WORDS_BEFORE_TAIL: usize = 5;
 const MOST_WORDS_OF_OUTLET: usize = 5;
 
 static BEFORE_TAIL: LazyLock<Regex> = LazyLock::new(|| pattern(r"\s(?:--?|[–—·•])\s|\|"));
@@ -19,7 +17,7 @@ static BETWEEN_PARTS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\s(?:--?|[–
 
 pub struct Title {
     words: Vec<Word>,
-    /// How many words at its end follow a dash or a bar, and may be the name of an outlet that is not known.
+    /// How many words at its end follow a dash or a bar, and may be the name of another item's site.
     tail: usize,
     /// Its outlet was named, and may be all that tells it from another, as in "Consulting services | Acme".
     had_outlet: bool,
@@ -59,30 +57,46 @@ impl Title {
         joined(self.words.iter().filter(|word| word.is_figure()))
     }
 
-    /// None if it is not to be matched at all.
-    pub fn whole(&self) -> Option<String> {
-        let unspaced = self.words.iter().filter(|word| word.is_unspaced()).count();
-        let fewest = FEWEST_WORDS + usize::from(self.had_outlet);
-        let says_enough = weight(&self.words) >= fewest || unspaced >= FEWEST_UNSPACED_CHARACTERS;
-        (says_enough && !self.words.iter().any(Word::recurs)).then(|| joined(&self.words))
+    /// The ways in which it is compared: by itself, with the site that it is on, and with the site that its tail may name.
+    /// So "… - Fjordposten" is one with the same title on `fjordposten.example`, and "… - Frankfurt" is another story.
+    pub fn forms(&self, host: &str) -> Vec<String> {
+        if !says_enough(&self.words, self.had_outlet) {
+            return Vec::new();
+        }
+        let (whole, site) = (joined(&self.words), site_name(host));
+        let (head, tail) = self.words.split_at(self.words.len().saturating_sub(self.tail));
+        let at_site = (!site.is_empty()).then(|| format!("{whole} @{site}"));
+        let at_tail =
+            (!tail.is_empty() && says_enough(head, true)).then(|| format!("{} @{}", joined(head), name(tail)));
+        [whole].into_iter().chain(at_site).chain(at_tail).collect()
     }
+}
 
-    /// The title without its tail, if it has one and enough is left.
-    pub fn cut(&self) -> Option<String> {
-        let head = &self.words[..self.words.len().saturating_sub(self.tail)];
-        (self.tail > 0 && weight(head) >= FEWEST_WORDS_BEFORE_TAIL).then(|| joined(head))
-    }
+fn says_enough(words: &[Word], had_outlet: bool) -> bool {
+    let unspaced = words.iter().filter(|word| word.is_unspaced()).count();
+    (weight(words) >= FEWEST_WORDS + usize::from(had_outlet) || unspaced >= FEWEST_UNSPACED_CHARACTERS)
+        && !words.iter().any(Word::recurs)
 }
 
 /// Whether these words spell the site's domain, as "The Verge" does for `www.theverge.com`.
 fn names_site(words: &[Word], host: &str) -> bool {
-    let (name, host): (String, _) = (words.iter().map(Word::text).collect(), host.replace('-', ""));
+    let (name, site, top) = (name(words), site_name(host), host.rsplit('.').next().unwrap_or_default());
+    !site.is_empty() && (name == site || name.strip_suffix(top) == Some(site.as_str()))
+}
+
+/// As a domain would spell these words.
+fn name(words: &[Word]) -> String {
+    without_article(&words.iter().map(Word::text).collect::<String>())
+}
+
+fn site_name(host: &str) -> String {
     // A subdomain may be a town's name.
     let mut labels = host.split('.').rev().skip(1).skip_while(|label| matches!(*label, "co" | "com" | "org" | "net"));
-    let domain = labels.next().unwrap_or_default();
-    let top = host.rsplit('.').next().unwrap_or_default();
-    let is_domain = |name: &str| name == domain || Some(name) == domain.strip_prefix("the");
-    !name.is_empty() && (is_domain(&name) || name.strip_suffix(top).is_some_and(is_domain))
+    without_article(&labels.next().unwrap_or_default().replace('-', ""))
+}
+
+fn without_article(name: &str) -> String {
+    name.strip_prefix("the").unwrap_or(name).to_owned()
 }
 
 fn weight(words: &[Word]) -> usize {

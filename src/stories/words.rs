@@ -28,7 +28,7 @@ static OUTLETS: List = list!(
      techcrunch verge wired technica"
 );
 /// A title with one of these may be the same each day.
-static RECURRING: List = list!("daily today tonight");
+static RECURRING: List = list!("daily today todays tonight tonights");
 static DATES: List = list!(
     "january february march april may june july august september october november december \
      jan feb mar apr jun jul aug sep sept oct nov dec monday tuesday wednesday thursday friday saturday sunday \
@@ -98,15 +98,13 @@ impl Word {
         } else if text.len() < 4 || !text.bytes().all(|letter| letter.is_ascii_lowercase()) {
             return text.into();
         }
-        let is_inflected = text != "news" && !["ss", "us", "is"].iter().any(|end| text.ends_with(end));
-        let stem = text.strip_suffix('s').filter(|_| is_inflected).unwrap_or(text);
         let american = |(british, american): (&str, &str)| {
-            stem.strip_suffix(british).filter(|start| start.len() >= 3).map(|start| [start, american].concat())
+            text.strip_suffix(british).filter(|start| start.len() >= 3).map(|start| [start, american].concat())
         };
         [("our", "or"), ("ise", "ize"), ("ised", "ized"), ("isation", "ization"), ("tre", "ter")]
             .into_iter()
             .find_map(american)
-            .unwrap_or_else(|| stem.into())
+            .unwrap_or_else(|| text.into())
     }
 
     pub fn text(&self) -> &str {

@@ -110,7 +110,7 @@ fn has_work(frame: &Frame, node: &Node) -> bool {
         true => frame.earlier(node).is_some_and(|earlier| earlier.record.status == StepStatus::Succeeded),
         false => node.is_effect && delivery::is_finished(&whole, &frame.key, node),
     };
-    // In a session, a block starts over.
+    // In an enclosure, a block starts over.
     (!is_done || frame.enclosure.is_some()) && frame.detour.is_none()
 }
 

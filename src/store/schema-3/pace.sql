@@ -27,7 +27,7 @@ CREATE TABLE story_marks (
     memory    INTEGER NOT NULL,
     mark      INTEGER NOT NULL,
     item      INTEGER NOT NULL,
-    -- For the mark of an address, a hash of that address as it was written.
+    -- For the mark of an address, a hash of that address as it was written. NULL once several items have it.
     spelling  INTEGER,
     -- For the mark of a title, when it was first listed.
     titled_at INTEGER,

@@ -70,6 +70,28 @@ fn a_bad_item_blocks_nothing_and_is_not_parked_while_it_waits() {
 }
 
 #[test]
+fn a_failed_item_gets_its_turn_although_the_queue_never_ends() {
+    let relay = relay_with("limit: 1, per: 1ms");
+    relay.a.treat_only("unlucky", Treatment::Refuse(400));
+    relay.run_with(["unlucky", "a"]).exits(1);
+    relay.a.recover();
+    for id in ["b", "c", "d"] {
+        relay.run_with([id]).exits(0);
+    }
+    assert_eq!(relay.a.posts(), ["a", "unlucky", "b"]);
+}
+
+#[test]
+fn an_item_that_is_skipped_unsent_uses_no_place() {
+    let relay = relay_with("limit: 1, per: 1h");
+    relay.a.treat_only("bad", Treatment::Refuse(400));
+    relay.run_with(["bad", "good"]).exits(1);
+    relay.project.openclaw(&["items", "skip", "flow", "bad"]).exits(0);
+    relay.project.run().exits(0);
+    assert_eq!(relay.a.posts(), ["good"]);
+}
+
+#[test]
 fn runs_at_once_share_one_quota() {
     let relay = relay_with("limit: 3, per: 1h");
     relay.source.list(0..20);

@@ -1,6 +1,6 @@
 //! `dedupe`'s `similar`, and a `key` of several fields.
 
-use openclaw::stories::Story;
+use openclaw::stories::{Address, Story};
 use serde_json::{Value as Json, json};
 
 use super::{Relay, each_to};
@@ -83,11 +83,30 @@ fn a_key_may_gain_and_lose_fields_without_a_repeat() {
     relay.project.run().says("no key field `dya`");
 }
 
+#[test]
+fn entries_of_one_page_are_all_sent() {
+    let relay = relay_with("key: id, similar: title");
+    let entry = |id: &str, url: &str| json!({"id": id, "title": id, "url": url});
+    let first = [
+        entry("dark", "https://app.example/log#dark"),
+        entry("export", "https://app.example/log#export"),
+        entry("bees", "http://pod.example/show"),
+        entry("wasps", "http://pod.example/show"),
+    ];
+    run_with(&relay, json!(first));
+    let later = [
+        entry("again", "https://app.example/log?utm_source=x#dark"),
+        entry("search", "https://app.example/log#search"),
+        entry("ants", "https://pod.example/show"),
+    ];
+    run_with(&relay, json!(later)).says("(again): its address");
+    assert_eq!(relay.a.posts(), ["dark", "export", "bees", "wasps", "search", "ants"]);
+}
+
+/// The first is on Fjordposten's site.
 fn is_one_title(one: &str, other: &str) -> bool {
-    let (one, other) = (Story::new(one, None), Story::new(other, None));
-    let repeats = |new: &Story, old: &Story| new.looks_for.iter().any(|mark| old.known_by.contains(mark));
-    assert_eq!(repeats(&one, &other), repeats(&other, &one));
-    repeats(&one, &other)
+    let (one, other) = (Story::new(one, Some("https://www.fjordposten.example/1")), Story::new(other, None));
+    one.title_marks.iter().any(|mark| other.title_marks.contains(mark))
 }
 
 #[test]
@@ -113,6 +132,9 @@ fn titles_are_one_story_only_if_no_word_is_swapped_moved_or_added() {
         ("Strong quake shakes towns along border of Mexico", "Strong quake shakes towns along border of New Mexico"),
         ("How we rebuilt our search engine from scratch", "How we rebuilt our search engine from scratch - Part II"),
         ("Flood warning issued for rivers and coasts - Devon", "Flood warning issued for rivers and coasts - Kent"),
+        ("Increased latency on object storage API", "Increased latency on object storage API - Frankfurt"),
+        ("Teenager arrested after school threat", "Teenagers arrested after school threat"),
+        ("Today's best laptop deals", "Today's best laptop deals"),
         ("Road works begin on Monday", "Road works begin on Friday"),
         ("Version 1.10 is out now", "Version 11.0 is out now"),
         ("Night falls to -5 degrees", "Night falls to 5 degrees"),
@@ -131,8 +153,9 @@ fn titles_are_one_story_only_if_no_word_is_swapped_moved_or_added() {
 
 #[test]
 fn addresses_are_one_only_if_they_name_one_page() {
-    let mark = |title: &str, address: &str| Story::new(title, Some(address)).address.unwrap().mark;
-    let page = mark("", "https://town.example/news/bridge.html?id=7");
+    let address = |title: &str, address: &str| Story::new(title, Some(address)).address.unwrap();
+    let repeats = |new: &Address, old: &Address| new.looks_for.iter().any(|mark| old.known_by.contains(mark));
+    let page = address("", "https://town.example/news/bridge.html?id=7");
     for same in [
         "http://www.town.example/news/bridge.html?id=7#comments",
         "https://town.example/news/bridge.html?utm_source=a&id=7&fbclid=b",
@@ -140,12 +163,13 @@ fn addresses_are_one_only_if_they_name_one_page() {
         "https://town.example/amp/news/bridge.html?id=7",
         "https://town-example.cdn.ampproject.org/c/s/town.example/news/bridge.html/amp?id=7",
     ] {
-        assert_eq!(mark("", same), page, "{same}");
+        assert!(repeats(&address("", same), &page) && repeats(&page, &address("", same)), "{same}");
     }
     for other in ["news/bridge.html?id=8", "news/bridge.html", "news/Bridge.html?id=7", "news/bridge.html?id=7#/map"] {
-        assert_ne!(mark("", &format!("https://town.example/{other}")), page, "{other}");
+        assert!(!repeats(&address("", &format!("https://town.example/{other}")), &page), "{other}");
     }
-    assert_ne!(mark("Release 1.2", "https://app.example/log#a"), mark("Release 1.3", "https://app.example/log#b"));
+    let log = address("Release 1.2", "https://app.example/log");
+    assert!(!repeats(&address("Release 1.3", "https://app.example/log#b"), &log));
 }
 
 #[test]
@@ -158,6 +182,7 @@ fn any_text_is_a_title() {
     for _ in 0..2_000 {
         let title: String = (0..random.usize(..24)).map(|_| pieces[random.usize(..pieces.len())]).collect();
         let story = Story::new(&title, Some("https://news.example/"));
-        assert_eq!(story.known_by.first(), story.looks_for.first(), "{title}");
+        assert_eq!(story.title, title);
+        assert_ne!(story.title_marks.len(), 1, "`{title}` is known with its site too, or not at all");
     }
 }
