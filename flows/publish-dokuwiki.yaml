@@ -31,7 +31,8 @@ steps:
             - { name: Edit summary, value: "{{ inputs.summary }}" }
         - click: Save
           commit: true
-        - wait: { text: Last modified, css: .mode_show }
+        # The line that says when the page was last modified, in any language.
+        - wait: { css: .mode_show .docInfo bdi }
     # Only run if the click may or may not have reached the wiki, as after a crash.
     verify:
       - id: saved

@@ -40,7 +40,7 @@ impl Tab {
         save(path, &self.picture(path, area, secrets).await?)
     }
 
-    async fn picture(&self, path: &Path, area: Area<'_>, secrets: &Secrets) -> Result<Vec<u8>> {
+    pub(super) async fn picture(&self, path: &Path, area: Area<'_>, secrets: &Secrets) -> Result<Vec<u8>> {
         let format = match path.extension().map(|it| it.to_string_lossy().to_lowercase()).as_deref() {
             Some("jpg" | "jpeg") => "jpeg",
             Some("webp") => "webp",

@@ -10,19 +10,20 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
+use super::mend::{Lookout, Mender, Verdict};
 use super::state::World;
-use super::{Conditions, Tab, Target};
+use super::{Conditions, Parts, Tab, Target};
 use crate::failure::{Failure, Result};
 use crate::wildcard::url_matches;
 
 /// How long a partial match waits for an exact one, and several matches for all but one to go.
-const PATIENCE: Duration = Duration::from_secs(1);
+pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 /// A frame that is stuck, as an advertisement may be, must not hold up the page.
 const SLOWEST_FRAME: Duration = Duration::from_secs(5);
 const LONGEST_DIAGNOSIS: Duration = Duration::from_secs(5);
 
 /// What an element is wanted for, which decides between matches. See `script/find.js`.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Purpose {
     Click,
@@ -47,6 +48,7 @@ pub struct Vigil {
     missing: Option<(Target, Purpose)>,
     banners: Vec<Target>,
     alarm: Option<Alarm>,
+    pub(super) mender: Mender,
 }
 
 /// Conditions under which there is no point in waiting on.
@@ -64,14 +66,17 @@ struct FrameMatches {
     shown: bool,
     doubtful: bool,
     listed: Vec<String>,
+    portrait: Option<Json>,
 }
 
 /// The best matches in all frames of a page.
 #[derive(Default)]
-struct Matches {
-    elements: Vec<Element>,
-    shown: bool,
-    doubtful: bool,
+pub(super) struct Matches {
+    pub elements: Vec<Element>,
+    pub shown: bool,
+    pub doubtful: bool,
+    /// If one element shows and is to be noted: the alternative that found it, and its portrait.
+    pub sighting: Option<(Parts, Json)>,
 }
 
 /// Whether a target is there now.
@@ -177,6 +182,7 @@ impl Tab {
     /// Waits until the target means exactly one element, and that is visible.
     pub(super) async fn locate(&self, target: &Target, purpose: Purpose) -> Result<Element> {
         let (began, mut unsure_since) = (Instant::now(), None);
+        let mut lookout = Lookout::new(self, target, purpose);
         loop {
             self.prepare().await?;
             let mut matches = self.search(&self.page()?.id, target, purpose).await?;
@@ -187,6 +193,15 @@ impl Tab {
             let is_unsure = matches.shown && (matches.doubtful || matches.elements.len() > 1);
             unsure_since = is_unsure.then(|| unsure_since.unwrap_or_else(Instant::now));
             let has_waited = unsure_since.is_some_and(|since| since.elapsed() >= PATIENCE);
+            match lookout.judge(&matches, has_waited).await? {
+                Verdict::AsMatched => {}
+                Verdict::Instead(element) => return Ok(element),
+                Verdict::Refused(why) => {
+                    self.note(why);
+                    self.next_change().await?;
+                    continue;
+                }
+            }
             match matches.elements.as_slice() {
                 [] if is_ref => return Err(stale(target)),
                 [] => {
@@ -232,7 +247,7 @@ impl Tab {
     }
 
     pub(super) async fn clear_banners(&self) -> Result<()> {
-        let banners: Vec<_> = self.vigil.lock().banners.iter().map(Target::parts).collect();
+        let banners: Vec<_> = self.vigil.lock().banners.iter().flat_map(Target::alternatives).collect();
         for banner in banners {
             let worlds = self.worlds_in(&self.page()?.id, banner.frame.as_deref()).await?;
             for (world, buttons) in self.call_each::<Vec<String>>(worlds, "searchBanner", json!([banner])).await? {
@@ -246,13 +261,36 @@ impl Tab {
         Ok(())
     }
 
-    async fn search(&self, page: &str, target: &Target, purpose: Purpose) -> Result<Matches> {
-        let parts = target.parts();
-        if !parts.names_something() {
+    /// The first alternative that matches by a whole name, or else the first that matches at all.
+    pub(super) async fn search(&self, page: &str, target: &Target, purpose: Purpose) -> Result<Matches> {
+        let alternatives = target.alternatives();
+        if alternatives.is_empty() || !alternatives.iter().all(Parts::names_something) {
             return Err(Failure::usage("the target is empty").help("give it text, or a `role`, `name`, `css` or `ref`"));
         }
+        let mut next_best: Option<((bool, bool), &Parts)> = None;
+        for parts in &alternatives {
+            let matches = self.search_for(page, target, parts, purpose).await?;
+            let is_found = !matches.elements.is_empty();
+            if alternatives.len() == 1 || (is_found && matches.shown && !matches.doubtful) {
+                return Ok(matches);
+            }
+            // A hidden control of the very name comes before part of another's.
+            let flaws = (matches.doubtful, !matches.shown);
+            if is_found && next_best.is_none_or(|(least, _)| flaws < least) {
+                next_best = Some((flaws, parts));
+            }
+        }
+        match next_best {
+            // The script holds only what was searched for last.
+            Some((_, parts)) => self.search_for(page, target, parts, purpose).await,
+            None => Ok(Matches::default()),
+        }
+    }
+
+    async fn search_for(&self, page: &str, target: &Target, parts: &Parts, purpose: Purpose) -> Result<Matches> {
+        let args = json!([parts, purpose, self.notebook_for(target).is_some()]);
         let worlds = self.worlds_in(page, parts.frame.as_deref()).await?;
-        let answers = self.call_each::<Option<FrameMatches>>(worlds, "search", json!([parts, purpose])).await?;
+        let answers = self.call_each::<Option<FrameMatches>>(worlds, "search", args).await?;
         let frames: Vec<_> = answers.into_iter().filter_map(|(world, found)| Some((world, found?))).collect();
         let best = frames.iter().map(|(_, found)| found.rank).min();
         let mut matches = Matches::default();
@@ -260,6 +298,8 @@ impl Tab {
             (matches.shown, matches.doubtful) = (found.shown, found.doubtful);
             let description = |index| found.listed.get(index).cloned().unwrap_or_else(|| target.to_string());
             let element = |index| Element { world: world.clone(), index, description: description(index) };
+            let is_first = matches.elements.is_empty();
+            matches.sighting = found.portrait.clone().filter(|_| is_first).map(|portrait| (parts.clone(), portrait));
             matches.elements.extend((0..found.count).map(element));
         }
         if let Some(nth) = parts.nth {

@@ -18,6 +18,8 @@ pub static SOURCE: LazyLock<String> = LazyLock::new(|| {
         include_str!("script/aria.js"),
         include_str!("script/snapshot.js"),
         include_str!("script/find.js"),
+        include_str!("script/portrait.js"),
+        include_str!("script/mend.js"),
         include_str!("script/aim.js"),
         include_str!("script/widgets.js"),
         include_str!("script/editors.js"),

@@ -8,9 +8,14 @@ use serde::{Deserialize, Serialize};
 
 /// One element of a page. As text, it is matched against names, labels, placeholders and visible text.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "a target is text, or a map of role, name, text, css, ref, nth, within and frame")]
+#[serde(
+    untagged,
+    expecting = "a target is text, a map of role, name, text, css, ref, nth, within and frame, or a list"
+)]
 pub enum Target {
     Label(String),
+    /// Alternatives, of which the first that matches counts.
+    Any(Vec<Target>),
     Parts(Box<Parts>),
 }
 
@@ -47,12 +52,27 @@ pub struct Parts {
 }
 
 impl Target {
+    /// Those of the first alternative.
     pub fn parts(&self) -> Parts {
         match self {
+            Self::Any(targets) => targets.first().map(Self::parts).unwrap_or_default(),
             Self::Label(label) => Parts { label: Some(label.clone()), ..Parts::default() },
             Self::Parts(parts) => {
                 let within = parts.within.as_ref().map(|within| within.parts().into());
                 Parts { within, ..*parts.clone() }
+            }
+        }
+    }
+
+    /// Each way to find it, in order, with no list left at any depth.
+    pub fn alternatives(&self) -> Vec<Parts> {
+        match self {
+            Self::Any(targets) => targets.iter().flat_map(Self::alternatives).collect(),
+            Self::Label(_) => vec![self.parts()],
+            Self::Parts(parts) => {
+                let Some(within) = &parts.within else { return vec![self.parts()] };
+                let placed = |within: Parts| Parts { within: Some(within.into()), ..*parts.clone() };
+                within.alternatives().into_iter().map(placed).collect()
             }
         }
     }
@@ -71,7 +91,14 @@ impl Target {
         if beside == Parts::default() {
             return target;
         }
-        let own = target.map(|target| target.parts()).unwrap_or_default();
+        let own = match target {
+            Some(Self::Any(targets)) => {
+                let each = targets.into_iter().filter_map(|target| Self::joined(Some(target), beside.clone()));
+                return Some(Self::Any(each.collect()));
+            }
+            Some(Self::Parts(parts)) => *parts,
+            label => label.map(|target| target.parts()).unwrap_or_default(),
+        };
         Some(Self::from(Parts {
             role: beside.role.or(own.role),
             name: beside.name.or(own.name),
@@ -98,6 +125,11 @@ fn ref_number(text: &str) -> Option<u64> {
 }
 
 impl Parts {
+    /// Whether it goes by what people read, which a translation changes.
+    pub fn has_words(&self) -> bool {
+        self.label.is_some() || self.name.is_some() || self.text.is_some()
+    }
+
     /// Whether there is anything to look for. An empty text, as an unset input gives, is nothing.
     pub fn names_something(&self) -> bool {
         let given = [&self.label, &self.role, &self.name, &self.text, &self.css, &self.reference];
@@ -113,7 +145,13 @@ impl From<Parts> for Target {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Parts { role, name, text, css, reference, nth, within, frame, label } = self.parts();
+        f.write_str(&self.alternatives().iter().map(Parts::to_string).collect::<Vec<_>>().join(" or "))
+    }
+}
+
+impl fmt::Display for Parts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Parts { role, name, text, css, reference, nth, within, frame, label } = self.clone();
         let words = [
             role,
             css.map(|css| format!("`{css}`")),
@@ -134,6 +172,7 @@ impl JsonSchema for Target {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        schemars::json_schema!({ "anyOf": [{ "type": "string" }, Parts::json_schema(generator)] })
+        let list = serde_json::json!({ "type": "array", "items": generator.subschema_for::<Self>() });
+        schemars::json_schema!({ "anyOf": [{ "type": "string" }, Parts::json_schema(generator), list] })
     }
 }

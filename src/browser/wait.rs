@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use super::Tab;
 use super::state::Page;
@@ -92,14 +92,14 @@ impl Tab {
             return Ok(Some("the page did not finish loading".into()));
         }
         if let Some(text) = text {
-            match self.showing(page, text).await? {
+            match self.showing(page, text, self.notes_text(text)).await? {
                 Some(Showing::Yes) => {}
                 Some(Showing::InOtherCase) => return Ok(Some(format!("\"{text}\" shows only in other letter case"))),
                 _ => return Ok(Some(format!("the page does not show \"{text}\""))),
             }
         }
         if let Some(text) = text_gone
-            && matches!(self.showing(page, text).await?, Some(Showing::Yes) | None)
+            && matches!(self.showing(page, text, false).await?, Some(Showing::Yes) | None)
         {
             return Ok(Some(format!("the page still shows \"{text}\"")));
         }
@@ -119,10 +119,14 @@ impl Tab {
     }
 
     /// None if the main frame could not be asked, which is not the same as the text being gone.
-    async fn showing(&self, page: &Page, text: &str) -> Result<Option<Showing>> {
-        let frames = self.call_each::<Showing>(self.worlds(&page.id), "shows", json!([text])).await?;
+    async fn showing(&self, page: &Page, text: &str, portray: bool) -> Result<Option<Showing>> {
+        let (worlds, args) = (self.worlds(&page.id), json!([text, portray]));
+        let mut frames = self.call_each::<(Showing, Option<Json>)>(worlds, "showsWhere", args).await?;
+        if let Some(portrait) = frames.iter_mut().find_map(|(_, (_, portrait))| portrait.take()) {
+            self.saw_text(text, portrait);
+        }
         let has_main = frames.iter().any(|(world, _)| world.is_main());
-        Ok(frames.into_iter().map(|(_, showing)| showing).max().filter(|_| has_main))
+        Ok(frames.into_iter().map(|(_, (showing, _))| showing).max().filter(|_| has_main))
     }
 
     fn has_loaded(&self, page: &Page, load: Load) -> bool {

@@ -144,6 +144,11 @@ impl Mending for Attempt {
         ahead.unwrap_or_default()
     }
 
+    fn is_written_in(&self, step: &str, text: &str) -> bool {
+        let steps = self.task.frame.flow.plan.lasting_names();
+        steps.iter().any(|(name, node)| name == step && holds(&node.written, &|written: &str| written == text))
+    }
+
     fn propose_ahead(&self, step: &str, name: &str, proposal: Proposal) {
         self.with_atlas(|atlas, _| self.keep_proposal(atlas, step, name, proposal));
     }

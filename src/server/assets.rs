@@ -36,6 +36,7 @@ const FILES: &[(&str, &str)] = files![
     "decisions.js",
     "steps.js",
     "trouble.js",
+    "mends.js",
     "picture.js",
     "timeline.js",
     "inspector.js",

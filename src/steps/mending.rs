@@ -21,6 +21,8 @@ pub trait Mending: Send + Sync {
     fn propose(&self, name: &str, proposal: Proposal);
     /// The descriptions of this step and of those written after it, each with its step.
     fn ahead(&self) -> Vec<(String, Json)>;
+    /// As [`Mending::is_written`], for a step that [`Mending::ahead`] gave.
+    fn is_written_in(&self, step: &str, text: &str) -> bool;
     /// As [`Mending::propose`], for a step that [`Mending::ahead`] gave, and that has not run.
     fn propose_ahead(&self, step: &str, name: &str, proposal: Proposal);
 }

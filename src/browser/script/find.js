@@ -93,7 +93,7 @@ export function isControl(element) {
  * Sites hide a checkbox or a select and style its label in its place, or draw a whole widget.
  * @param {Element} element @param {Purpose} purpose
  */
-function isShown(element, purpose) {
+export function isShown(element, purpose) {
   if (isVisible(element) || (purpose === 'upload' && isFileInput(element))) return true;
   if (purpose === 'fill' && (isKeyCatcher(element) || widgetOf(element))) return true;
   return is(element, '[type=checkbox], [type=radio], [type=file], select') && labelsOf(element).some(isVisible);
@@ -203,7 +203,7 @@ function byParts(elements, { role, name, text, css }, purpose) {
 }
 
 /** The elements in which to look: those of the page, or of what `within` means. @param {Target} [within] */
-function scopeOf(within) {
+export function scopeOf(within) {
   if (!within) return { elements: elementsIn(document), rank: 0 };
   const { elements: found, rank } = find(within, 'contain');
   const picked = within.nth === undefined ? found : found.slice(within.nth, within.nth + 1 || undefined);

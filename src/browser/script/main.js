@@ -7,6 +7,7 @@ import { nextChange, nextFrame, nextTask, parentOf } from './dom.js';
 import { fieldOf, fileInputOf, focusForTyping, mismatch, planFill, receiverOf, setByScript } from './fields.js';
 import { RANK, find, isControl, nearest } from './find.js';
 import { pick } from './lists.js';
+import { portray, portrayText, seekAgain, seekTextAgain, spotlight } from './mend.js';
 import { record } from './record.js';
 import { fillEnded, installFormGuard, lostValue, releaseFields, watchField } from './sending.js';
 import { elementByRef, numberOf, snapshot } from './snapshot.js';
@@ -16,6 +17,7 @@ import { isKeyCatcher, releaseKey } from './widgets.js';
 /**
  * @typedef {import('./find.js').Target} Target
  * @typedef {import('./find.js').Purpose} Purpose
+ * @typedef {import('./portrait.js').Portrait} Portrait
  */
 
 /** What the last search found. A tab does one thing at a time. @type {Element[]} */
@@ -79,14 +81,34 @@ function unwrapper() {
 }
 
 const api = {
-  /** @param {Target} target @param {Purpose} purpose */
-  search(target, purpose) {
+  /** @param {Target} target @param {Purpose} purpose @param {boolean} toNote Whether a portrait is wanted. */
+  search(target, purpose, toNote) {
     const { elements, rank, shown } = find(target, purpose);
     found = purpose === 'fill' ? [...new Set(elements.map(fieldOf))] : elements;
     if (found.length === 0) return null;
     const listed = found.slice(0, 10).map(describe);
-    return { count: found.length, rank, shown, doubtful: rank >= RANK.doubtful, listed };
+    const meant = found.length === 1 || target.nth !== undefined ? elements.at(target.nth ?? 0) : undefined;
+    const portrait = toNote && shown && meant ? portray(meant, target, rank) : null;
+    return { count: found.length, rank, shown, doubtful: rank >= RANK.doubtful, listed, portrait };
   },
+
+  /** @param {Target} target @param {Purpose} purpose @param {Portrait} old @param {boolean} unlessItWorks */
+  seek(target, purpose, old, unlessItWorks) {
+    const { element, answer } = seekAgain(target, purpose, old, unlessItWorks);
+    if (element) found = [purpose === 'fill' ? fieldOf(element) : element];
+    return answer;
+  },
+
+  /** @param {string} text @param {Portrait} old */
+  seekText(text, old) {
+    if (api.shows(text) === 'yes') return 'works';
+    const { element, answer } = seekTextAgain(text, old);
+    if (element) found = [element];
+    return answer;
+  },
+
+  /** @param {number | null} index */
+  spotlight: (index) => spotlight(index === null ? null : found[index]),
 
   /**
    * Picks out the button of a banner that shows. Part of a name is enough only in an overlay.
@@ -237,6 +259,12 @@ const api = {
     const painted = document.body?.innerText ?? '';
     if (page && tidy(painted).includes(tidy(text))) return 'yes';
     return page.toLowerCase().includes(tidy(text).toLowerCase()) ? 'in_other_case' : 'no';
+  },
+
+  /** @param {string} text @param {boolean} toNote Whether the portrait of what shows it is wanted. */
+  showsWhere(text, toNote) {
+    const showing = api.shows(text);
+    return [showing, toNote && showing === 'yes' ? portrayText(text) : null];
   },
 
   /** @param {string} css */

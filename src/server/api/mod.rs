@@ -4,6 +4,7 @@ mod actions;
 mod doubts;
 mod flows;
 mod items;
+mod mends;
 mod runs;
 
 use std::sync::Arc;
@@ -37,6 +38,8 @@ pub fn routes(app: &Arc<App>) -> Router<Arc<App>> {
         .route("/items/{item}/resend", post(items::resend))
         .route("/items/{item}/skip", post(items::skip))
         .route("/doubts", get(doubts::list).post(doubts::resolve))
+        .route("/flows/{flow}/mends", get(mends::list).post(mends::apply))
+        .route("/flows/{flow}/mends/image", get(mends::image))
         .route("/runs", get(runs::list))
         .route("/runs/{run}", get(runs::run))
         .route("/runs/{run}/changes", get(runs::changes))

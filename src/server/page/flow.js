@@ -6,6 +6,7 @@ import { h } from './dom.js';
 import { capital, count, slotTime, words } from './format.js';
 import { history } from './history.js';
 import { runButton } from './launch.js';
+import { proposals } from './mends.js';
 import { ago, button, card, cause, facts, folded, pausedBadge, problemBadge, slot } from './parts.js';
 import { graph } from './picture.js';
 
@@ -31,6 +32,7 @@ export function flowView(name, screen) {
   let counted = { at: 0, items: '' };
   const path = `flows/${encodeURIComponent(name)}`;
   const runs = history(name, screen);
+  const edits = proposals(screen);
   const act = (/** @type {string} */ action) => () => post(`${path}/${action}`).finally(screen.reload);
   const pauseButton = () => (flow.paused_since
     ? button('Resume', act('resume'), { style: 'primary', icon: 'play', decides: true })
@@ -38,7 +40,7 @@ export function flowView(name, screen) {
   return {
     title: name,
     async load() {
-      [flow] = await Promise.all([get(path), runs.load()]);
+      [flow] = await Promise.all([get(path), runs.load(), edits.load(name)]);
       const items = JSON.stringify(flow.items);
       if (items !== counted.items || Date.now() - counted.at > COUNT_EVERY) {
         counts = await get(`${path}/destinations`);
@@ -55,6 +57,7 @@ export function flowView(name, screen) {
       flow.paused_since && h('p', 'note paused', 'Paused ', ago(flow.paused_since),
         '. No new run starts: its slots are skipped, and requests to its webhook are kept until you resume it.'),
       flow.problem && h('div', 'failed', cause(flow.problem)),
+      edits.draw(),
       !flow.is_broken && triggers(flow),
       destinations(name, counts),
       !flow.is_broken && graph(flow.picture),

@@ -6,6 +6,7 @@ import { h } from './dom.js';
 import { count, duration, elapsed, exact, words } from './format.js';
 import { inspector, loadStep, panel, part } from './inspector.js';
 import { runButton } from './launch.js';
+import { proposals } from './mends.js';
 import { ago, badge, button, cause, facts, flowAddress } from './parts.js';
 import { graph } from './picture.js';
 import { recall, remember } from './place.js';
@@ -48,6 +49,7 @@ export function runView(id, screen) {
   const path = `runs/${encodeURIComponent(id)}`;
   const steps = new Steps();
   const trouble = troubleCard();
+  const edits = proposals(screen);
   /** @type {WholeRun} */
   let run;
   /** @type {import('./inspector.js').Detail | null} */
@@ -101,6 +103,7 @@ export function runView(id, screen) {
       if (!hasChosen && selected !== run.failed_step) steps.reveal((selected = run.failed_step) ?? '');
       const shown = detail?.id.replace(/\/$/, '');
       if (isStale || shown !== selected || detail?.status === 'running') await loadDetail();
+      if (run.is_served && run.status !== 'running') await edits.load(run.flow);
       return run.status === 'running' ? 500 : 2000;
     },
     draw() {
@@ -109,6 +112,7 @@ export function runView(id, screen) {
         heading(run, act),
         decisions(run, decide),
         run.error && (!run.open_count || run.status === 'failed') && h('div', run.status, cause(run.error)),
+        edits.draw(),
         trouble(steps, hands),
         run.picture && graph(run.picture, { stateOf, select: selectBox }),
         h('div', 'split', timeline(steps, hands), detail ? inspector(detail, () => select(null)) : summary(run)),

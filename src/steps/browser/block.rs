@@ -68,7 +68,7 @@ impl Step for Block {
         let browser = cx.browsers()?.browser(self.profile.as_deref(), self.headless, &log).await?;
         let tab = browser.new_tab().await?;
         tab.dismiss(self.dismiss.clone());
-        let visit = Arc::new(Visit::new(tab, self.login, self.commits, Errands::new(cx, self.dismiss)));
+        let visit = Arc::new(Visit::new(tab, self.login, self.commits, Errands::new(cx, self.dismiss), cx));
         let outcome = match cx.run_steps(self.steps, "", visit.clone()).await {
             Ok(outputs) => visit.conclude(cx).await.map(|()| outputs),
             Err(failure) => Err(failure),

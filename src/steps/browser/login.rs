@@ -103,6 +103,7 @@ impl Visit {
             let failure = session::expired("the page wants a login").help(sign_in_by_hand(self.tab.browser()));
             return Err(self.explained(cx, failure).await);
         };
+        self.note_login_page();
         cx.log(Verbosity::Verbose, "logging in");
         let inner =
             Self { login: None, errands: None, commits: Commits::Never, progress: Arc::default(), ..self.clone() };

@@ -8,6 +8,7 @@ mod fields;
 mod files;
 mod keys;
 mod login;
+mod mending;
 mod mouse;
 mod page;
 mod rendered;

@@ -116,7 +116,7 @@ impl Step for Wait {
         if conditions == Conditions::default() || conditions.text.as_ref().is_some_and(|text| text.trim().is_empty()) {
             return Err(Failure::usage("what to wait for is empty"));
         }
-        visit.look(cx, || visit.tab.wait(&conditions)).await?;
+        visit.wait(cx, &conditions).await?;
         if conditions != (Conditions { load: conditions.load, ..Conditions::default() }) {
             visit.confirm();
         }
@@ -146,7 +146,11 @@ impl Step for Exists {
 
     async fn run(self, cx: &Context) -> Result<Presence> {
         let (visit, target) = (Visit::of(cx)?, required(self.target())?);
-        visit.look(cx, || visit.tab.exists(&target)).await
+        let presence = visit.look(cx, || visit.tab.exists(&target)).await?;
+        if !presence.found {
+            visit.note_absence(&target);
+        }
+        Ok(presence)
     }
 }
 

@@ -9,6 +9,7 @@ use regex::Regex;
 
 use super::commit::{Commits, Mark};
 use super::login::Login;
+use super::mending::Changes;
 use super::session::Errands;
 use crate::browser::{DialogAnswer, Gate, Tab};
 use crate::failure::{Failure, Fault, Result};
@@ -48,6 +49,7 @@ pub struct Visit {
     pub(super) errands: Option<Arc<Errands>>,
     pub(super) commits: Commits,
     pub(super) progress: Arc<Mutex<Progress>>,
+    pub(super) changes: Arc<Changes>,
 }
 
 /// What a step says about an input that can submit.
@@ -72,8 +74,9 @@ pub struct CommitGate<'a> {
 }
 
 impl Visit {
-    pub(super) fn new(tab: Arc<Tab>, login: Option<Login>, commits: Commits, errands: Errands) -> Self {
-        Self { tab, login: login.map(Arc::new), errands: Some(errands.into()), commits, progress: Arc::default() }
+    pub(super) fn new(tab: Arc<Tab>, login: Option<Login>, commits: Commits, errands: Errands, cx: &Context) -> Self {
+        let (login, errands) = (login.map(Arc::new), Some(errands.into()));
+        Self { tab, login, errands, commits, progress: Arc::default(), changes: Changes::new(cx) }
     }
 
     pub fn of(cx: &Context) -> Result<Arc<Self>> {
@@ -92,7 +95,7 @@ impl Visit {
                 Err(failure) => failure,
             };
             if !matches!(failure.fault, Fault::Lasting | Fault::Passing) || !self.is_signed_out().await {
-                return Err(self.explained(cx, failure).await);
+                return Err(self.explained(cx, self.with_proposals(cx, failure).await).await);
             }
             let untouched = self.progress.lock().untouched.take();
             match untouched {
@@ -151,6 +154,7 @@ impl Visit {
     /// Runs an action under the step's timeout, and logs the dialogs that it met.
     pub(super) async fn timed<T>(&self, cx: &Context, action: impl Future<Output = Result<T>>) -> Result<T> {
         let limit = cx.timeout.unwrap_or(self.tab.browser().profile.settings.action_timeout());
+        let _noting = self.tab.noting(self.notebook(cx));
         let outcome = self.tab.within(limit, action).await;
         self.tab.take_notes().iter().for_each(|note| cx.log(Verbosity::Always, note));
         outcome
@@ -209,6 +213,9 @@ impl Gate for CommitGate<'_> {
                 (self.visit, &self.submission);
             let was_committed = progress.lock().committed;
             let is_effect = commits.includes(*mark, was_committed)?;
+            if is_effect && !was_committed {
+                self.visit.check_words(self.cx)?;
+            }
             if is_effect {
                 self.cx.commit().await?;
                 tab.forbid_resending(true);

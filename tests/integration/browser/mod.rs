@@ -9,6 +9,7 @@ mod guard;
 mod listings;
 mod logins;
 mod marks;
+mod mending;
 mod models;
 mod polls;
 mod profiles;

@@ -4,6 +4,7 @@ mod decisions;
 mod finding;
 mod form;
 mod items;
+mod mends;
 mod staying;
 
 use serde_json::{Value as Json, json};

@@ -1,0 +1,282 @@
+//! Noting what each target has meant, and looking for that element once the target no longer finds it.
+//!
+//! `script/portrait.js` describes elements, and `script/mend.js` judges who is who. A portrait comes back with the
+//! search that found its element, so a target that works costs no further call.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::BoxFuture;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+use super::capture::{save, unused_name};
+use super::locate::{Element, Matches, PATIENCE, Purpose};
+use super::state::World;
+use super::{Area, Parts, Tab, Target};
+use crate::failure::Result;
+use crate::secrets::Secrets;
+
+const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
+/// While requests are open, the target itself may yet come. Some pages never close their last one.
+const QUIET: Duration = Duration::from_millis(300);
+const LONGEST_WAIT_FOR_QUIET: Duration = Duration::from_secs(5);
+
+/// Words of a flow that stand for something on a page.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    Target(Target),
+    /// A text that is waited for.
+    Text(String),
+    /// A text that is waited out.
+    TextGone(String),
+}
+
+/// What a subject meant when it last worked.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Memo {
+    pub site: String,
+    pub subject: Subject,
+    /// Of a target: the alternative that matched, and what for.
+    matched: Option<(Parts, Purpose)>,
+    portrait: Json,
+}
+
+/// The element that a memo seems to mean now.
+#[derive(Debug, Deserialize)]
+pub struct Finding {
+    /// Why it may be another. Empty if it cannot be.
+    pub doubt: String,
+    pub description: String,
+    /// The edits that make the subject mean it.
+    pub edits: Json,
+    /// The page is in another language than it was.
+    pub translated: bool,
+    /// It has been acted on before, under this label.
+    pub known: bool,
+    /// It is on the same page, with a mark of its own or in the very same place.
+    pub in_sight: bool,
+    score: f64,
+    taken: Json,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Sought {
+    /// The subject works as it is.
+    Works,
+    Found(Finding),
+    Nothing,
+}
+
+/// Where memos are kept between runs.
+pub trait Notebook: Send + Sync {
+    fn covers(&self, subject: &Subject) -> bool;
+    fn recall(&self, site: &str, subject: &Subject) -> Option<Memo>;
+    fn remember(&self, memo: &Memo);
+    /// The action is about to go on with `lead` in place of what its target names.
+    fn going_on<'a>(&'a self, tab: &'a Tab, memo: &'a Memo, lead: &'a Lead) -> BoxFuture<'a, ()>;
+}
+
+/// A finding, and the frame whose script holds its element.
+pub struct Lead {
+    pub finding: Finding,
+    world: World,
+}
+
+/// What a tab keeps in mind for mending.
+#[derive(Default)]
+pub struct Mender {
+    notebook: Option<Arc<dyn Notebook>>,
+    missed: Option<Subject>,
+    /// The text that a condition last found, and the portrait of what showed it.
+    shown_text: Option<(String, Json)>,
+}
+
+/// Takes the notebook from the tab again.
+pub struct Noting<'t>(&'t Tab);
+
+impl Drop for Noting<'_> {
+    fn drop(&mut self) {
+        let _notebook = self.0.vigil.lock().mender.notebook.take();
+    }
+}
+
+impl Memo {
+    pub fn language(&self) -> &str {
+        self.portrait["lang"].as_str().unwrap_or_default()
+    }
+
+    /// Whether what a target matches now is another control than it used to be. `is_loose` if that is not by its whole name.
+    fn is_belied_by(&self, now: &Json, parts: &Parts, is_loose: bool) -> bool {
+        let old = &self.portrait;
+        let differs = |part: &str| old[part] != now[part];
+        let has_faded = is_loose && old["exact"] == true;
+        let is_button = now["kind"] == "button" && (has_faded || !parts.has_words()) && differs("label");
+        let is_renamed = differs("name") && old["name"] != "" && now["name"] != "";
+        (is_button && (is_renamed || now["harsh"].as_u64() > old["harsh"].as_u64()))
+            || (has_faded && (differs("kind") || (differs("lang") && (differs("sends") || differs("marks")))))
+    }
+}
+
+/// What is to come of one round of [`Tab::locate`].
+pub(super) enum Verdict {
+    AsMatched,
+    Instead(Element),
+    /// The match must not be used, for this reason.
+    Refused(String),
+}
+
+/// Watches over one wait for a target.
+pub(super) struct Lookout<'t> {
+    tab: &'t Tab,
+    target: &'t Target,
+    purpose: Purpose,
+    began: Instant,
+    last_look: Option<Instant>,
+}
+
+impl<'t> Lookout<'t> {
+    pub fn new(tab: &'t Tab, target: &'t Target, purpose: Purpose) -> Self {
+        Self { tab, target, purpose, began: Instant::now(), last_look: None }
+    }
+
+    /// `has_waited` if a loose or ambiguous match has had its time.
+    pub async fn judge(&mut self, matches: &Matches, has_waited: bool) -> Result<Verdict> {
+        let (tab, subject) = (self.tab, Subject::Target(self.target.clone()));
+        let Some(notebook) = tab.notebook_for(self.target) else { return Ok(Verdict::AsMatched) };
+        let is_due = !matches.doubtful || has_waited || self.purpose == Purpose::Look;
+        let (site, sighting) = (tab.site(), matches.sighting.as_ref().filter(|_| is_due));
+        let memo = notebook.recall(&site, &subject);
+        let has_faded =
+            matches.shown && matches.doubtful && memo.as_ref().is_some_and(|it| it.portrait["exact"] == true);
+        let is_impostor = sighting.zip(memo.as_ref()).is_some_and(|((parts, now), memo)| {
+            self.purpose != Purpose::Look && memo.is_belied_by(now, parts, matches.doubtful)
+        });
+        tab.miss((sighting.is_none() || is_impostor).then(|| subject.clone()));
+        if let Some((parts, portrait)) = sighting.filter(|_| !has_faded && !is_impostor) {
+            let matched = Some((parts.clone(), self.purpose));
+            notebook.remember(&Memo { site, subject, matched, portrait: portrait.clone() });
+            return Ok(Verdict::AsMatched);
+        }
+        // A hidden control of the very name is about to appear.
+        let is_lost = matches.elements.is_empty() || (!matches.shown && matches.doubtful) || is_impostor;
+        let is_last_chance = has_faded && is_due && !is_impostor;
+        if let Some(mut memo) = memo.filter(|_| is_lost || is_last_chance)
+            && let Some(lead) = self.sure_lead(&memo, is_last_chance).await?
+        {
+            memo.portrait["taken"] = lead.finding.taken.clone();
+            tab.miss(None);
+            notebook.going_on(tab, &memo, &lead).await;
+            return Ok(Verdict::Instead(Element {
+                world: lead.world,
+                index: 0,
+                description: lead.finding.description,
+            }));
+        }
+        if is_last_chance {
+            // Looking has made the script forget the match.
+            tab.search(&tab.page()?.id, self.target, self.purpose).await?;
+        }
+        Ok(match matches.elements.first().filter(|_| is_impostor) {
+            Some(other) => Verdict::Refused(format!(
+                "{} now matches {}, which is not the control that it used to mean",
+                self.target, other.description
+            )),
+            None => Verdict::AsMatched,
+        })
+    }
+
+    /// The target gets a moment to turn up, unless an earlier run has already gone on without it.
+    async fn sure_lead(&mut self, memo: &Memo, at_once: bool) -> Result<Option<Lead>> {
+        let waited = self.began.elapsed();
+        let is_time =
+            at_once || (waited >= PATIENCE && (waited >= LONGEST_WAIT_FOR_QUIET || !self.tab.is_busy(None, QUIET)));
+        let has_just_looked = !at_once && self.last_look.is_some_and(|last| last.elapsed() < BETWEEN_LOOKS);
+        if has_just_looked || (!is_time && memo.portrait["taken"].is_null()) {
+            return Ok(None);
+        }
+        let lead = self.tab.seek(memo, false).await?;
+        self.last_look = Some(Instant::now());
+        Ok(lead.filter(|lead| lead.finding.doubt.is_empty() && (is_time || lead.finding.known)))
+    }
+}
+
+impl Tab {
+    /// For as long as the result lives, targets are noted in `notebook`, and mended from it.
+    pub fn noting(&self, notebook: Option<Arc<dyn Notebook>>) -> Noting<'_> {
+        let mender = &mut self.vigil.lock().mender;
+        (mender.notebook, mender.missed) = (notebook, None);
+        Noting(self)
+    }
+
+    pub(super) fn notebook_for(&self, target: &Target) -> Option<Arc<dyn Notebook>> {
+        let notebook = self.vigil.lock().mender.notebook.clone();
+        notebook.filter(|notebook| notebook.covers(&Subject::Target(target.clone())))
+    }
+
+    /// What is known of one site says nothing of another.
+    pub fn site(&self) -> String {
+        url::Url::parse(&self.url()).map(|url| url.origin().ascii_serialization()).unwrap_or_default()
+    }
+
+    /// Sets what the action has not found so far, and gives what that was before.
+    pub fn miss(&self, subject: Option<Subject>) -> Option<Subject> {
+        std::mem::replace(&mut self.vigil.lock().mender.missed, subject)
+    }
+
+    /// Outside an action it is `login.detect` that asks.
+    pub(super) fn notes_text(&self, text: &str) -> bool {
+        let notebook = self.vigil.lock().mender.notebook.clone();
+        notebook.is_none_or(|notebook| notebook.covers(&Subject::Text(text.to_owned())))
+    }
+
+    pub(super) fn saw_text(&self, text: &str, portrait: Json) {
+        self.vigil.lock().mender.shown_text = Some((text.to_owned(), portrait));
+    }
+
+    /// The memo of a condition that has just held.
+    pub fn memo_of(&self, subject: Subject) -> Memo {
+        let shown = self.vigil.lock().mender.shown_text.clone();
+        let portrait = shown.filter(|(text, _)| subject == Subject::Text(text.clone())).map(|(_, portrait)| portrait);
+        Memo { site: self.site(), subject, matched: None, portrait: portrait.unwrap_or_default() }
+    }
+
+    /// Looks for what `memo` shows. With `unless_it_works`, only if its subject finds nothing as it is.
+    pub async fn seek(&self, memo: &Memo, unless_it_works: bool) -> Result<Option<Lead>> {
+        let (frame, name, args) = match (&memo.subject, &memo.matched) {
+            (Subject::Target(_), Some((parts, purpose))) => {
+                (parts.frame.as_deref(), "seek", json!([parts, purpose, memo.portrait, unless_it_works]))
+            }
+            (Subject::Text(text), _) if memo.portrait.is_object() => (None, "seekText", json!([text, memo.portrait])),
+            _ => return Ok(None),
+        };
+        let worlds = self.worlds_in(&self.page()?.id, frame).await?;
+        let mut leads = Vec::new();
+        for (world, sought) in self.call_each::<Sought>(worlds, name, args).await? {
+            match sought {
+                Sought::Works => return Ok(None),
+                Sought::Found(finding) => leads.push(Lead { finding, world }),
+                Sought::Nothing => {}
+            }
+        }
+        leads.sort_by(|left, right| left.finding.score.total_cmp(&right.finding.score));
+        let mut best = leads.pop();
+        if let Some(best) = best.as_mut().filter(|_| leads.iter().any(|other| other.finding.doubt.is_empty())) {
+            best.finding.doubt = "another frame has one like it".into();
+        }
+        Ok(best)
+    }
+
+    /// Saves a picture in `folder`, with a frame drawn around the element that has just been sought.
+    pub async fn show_lead(&self, lead: &Lead, folder: &Path, secrets: &Secrets) -> Result<PathBuf> {
+        let path = unused_name(folder, "mend", "png")?;
+        self.call::<IgnoredAny>(&lead.world, "spotlight", json!([0])).await?;
+        let picture = self.picture(&path, Area::Window, secrets).await;
+        self.call::<IgnoredAny>(&lead.world, "spotlight", json!([null])).await?;
+        save(&path, &picture?).map(|()| path)
+    }
+}
