@@ -67,8 +67,7 @@ impl Attempt {
         self.execution.store.keep_landmark(flow, landmark, heir_of, self.execution.clock.millis());
     }
 
-    /// Says whether the proposal is news.
-    fn keep_proposal(&self, atlas: &mut Atlas, step: &str, name: &str, mut proposal: Proposal) -> bool {
+    fn keep_proposal(&self, atlas: &mut Atlas, step: &str, name: &str, mut proposal: Proposal) {
         let (secrets, name) = (&self.execution.secrets, Key::of(name));
         // A page chooses the new text, and must not get a template or a secret written into the flow.
         let is_unfit = |text: &str| is_template(text) || secrets.appear_in(text);
@@ -84,7 +83,6 @@ impl Attempt {
             let proposal = serde_json::to_string(&proposal).ok();
             self.keep_landmark(atlas, Landmark { step: step.to_owned(), name, description, proposal });
         }
-        is_news
     }
 }
 
@@ -125,7 +123,8 @@ impl Mending for Attempt {
     }
 
     fn propose(&self, name: &str, proposal: Proposal) {
-        let line = proposal.went_on.then(|| format!("mended: {}", proposal.reason));
+        let line =
+            proposal.went_on.then(|| format!("mended: {}; `openclaw flow mend` shows the edit", proposal.reason));
         self.with_atlas(|atlas, step| self.keep_proposal(atlas, step, name, proposal));
         if let Some(line) = line {
             self.execution.notice(&self.task.frame.path, &line);

@@ -261,3 +261,22 @@ fn the_advice_for_parked_items_holds_for_those_of_a_subflow() {
     run(&project, "news.yaml").exits(0);
     phone.has("2 troubles are over");
 }
+
+#[test]
+fn a_mended_target_is_told_once() {
+    let label = std::sync::Arc::new(parking_lot::Mutex::new("Title"));
+    let shown = label.clone();
+    let blog = Site::answering(move |_| {
+        axum::response::Html(format!("<form><label>{} <input name=title></label></form>", shown.lock()))
+    });
+    let phone = Phone::new();
+    let project = phone.project();
+    let steps = format!("[{{open: '{}'}}, {{fill: {{Title: Tides}}}}]", blog.url);
+    project.write("news.yaml", format!("steps: [{{browser: {steps}}}]"));
+    run(&project, "news.yaml").exits(0);
+    *label.lock() = "Headline";
+    run(&project, "news.yaml").exits(0);
+    phone.has("news has a notice").says(r#""Title" is now textbox "Headline""#).says("flow mend");
+    run(&project, "news.yaml").exits(0).says("mended");
+    phone.is_silent();
+}
