@@ -17,6 +17,7 @@ mod plugins;
 mod progress;
 mod runs;
 mod sandbox;
+mod scrape;
 mod serve;
 mod skills;
 mod state;
@@ -91,6 +92,8 @@ enum Command {
     Search(web::Search),
     /// Read a page as Markdown or text
     Fetch(web::Fetch),
+    /// Find a page's lists, tables and data, and print the steps that read them
+    Scrape(scrape::Scrape),
     /// Read the PDF on stdin, for a parent process that must survive a crash
     #[command(name = pdf::SUBCOMMAND, hide = true)]
     PdfText,
@@ -177,6 +180,7 @@ async fn dispatch(command: Command, config: Arc<Config>) -> Result<Exit> {
         Command::Alerts(command) => alerts::main(command, config).await,
         Command::Search(search) => search.run(config).await,
         Command::Fetch(fetch) => fetch.run(config).await,
+        Command::Scrape(scrape) => scrape.run(config).await,
         Command::PdfText => unreachable!("it needs no settings, so `start` has run it"),
         Command::Browser(options) => browser::run(*options, config).await,
         Command::Skills(options) => skills::run(options, config),

@@ -11,7 +11,7 @@ use crate::steps::is_template;
 use crate::steps::mending::{Mending, Proposal};
 use crate::store::{Key, Landmark};
 
-const LARGEST_DESCRIPTION: usize = 16 << 10;
+const LARGEST_DESCRIPTION: usize = 64 << 10;
 
 /// The atlas of each flow of a run, by the flow's name.
 #[derive(Default)]
@@ -103,6 +103,10 @@ fn description_of(landmark: &Landmark) -> Option<Json> {
 impl Mending for Attempt {
     fn is_written(&self, text: &str) -> bool {
         holds(&self.task.node.written, &|written: &str| written == text)
+    }
+
+    fn step(&self) -> String {
+        format!("{} {}", self.task.frame.flow.plan.name, self.task.node.span.start)
     }
 
     fn recall(&self, name: &str) -> Option<Json> {

@@ -145,6 +145,7 @@ impl Memory for Attempt {
                 recent_ms: listing.similar.as_ref().map(|(_, recent)| recent.as_millis() as i64),
                 is_listed_once: self.task.is_for_items(),
                 skip_first_run: listing.skip_first_run,
+                is_mended: listing.is_mended,
                 keep_ms: listing.keep.as_millis() as i64,
                 give_up_ms: listing.give_up.as_millis() as i64,
             };

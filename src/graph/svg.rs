@@ -2,6 +2,7 @@
 
 use super::{Picture, StepBox};
 use crate::formats::markup::escape;
+use crate::web::text::shortened;
 
 const STYLE: &str = "svg{--box:#fff;--line:#8a93a3;--text:#161a22;--effect:#c2410c}\
     @media(prefers-color-scheme:dark){svg{--box:#171b23;--text:#e6e9ef;--effect:#fb923c}}\
@@ -32,11 +33,7 @@ fn draw(step: &StepBox) -> String {
         "<g class=\"{class}\" transform=\"translate({x} {y})\"><title>{}</title><rect width=\"{width}\" height=\"{height}\" rx=\"8\"/>\
          <text x=\"12\" y=\"24\">{}</text><text x=\"12\" y=\"42\">{}</text></g>\n",
         escape(&format!("{} ({detail})", step.label)),
-        escape(&cut(&step.label, 18)),
-        cut(&detail, 25)
+        escape(&shortened(&step.label, 18)),
+        shortened(&detail, 25)
     )
-}
-
-fn cut(text: &str, most: usize) -> String {
-    if text.chars().count() <= most { text.to_owned() } else { text.chars().take(most - 1).chain(['…']).collect() }
 }

@@ -109,7 +109,12 @@ impl Step for Dedupe {
             failure.help = suggest(field, fields_of(first));
             return Err(failure);
         }
+        let mended = cx.mended_values()?;
+        let is_mended = |key: &Json| key.as_str().is_some_and(|key| mended.has(key));
         let listing = Listing {
+            is_mended: items
+                .iter()
+                .any(|(_, item)| key_fields.iter().filter_map(|it| field_of(item, it)).chain([item]).any(is_mended)),
             watch: self.watch,
             field_of,
             scope: self.scope,

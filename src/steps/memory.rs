@@ -28,6 +28,8 @@ pub struct Listing {
     pub similar: Option<(String, Duration)>,
     /// On the very first run, count everything as seen.
     pub skip_first_run: bool,
+    /// The keys come from a `scrape` that was mended in this run.
+    pub is_mended: bool,
     pub keep: Duration,
     pub give_up: Duration,
 }

@@ -13,6 +13,8 @@ pub const SEE_PROPOSAL: &str = "`openclaw flow mend FILE` shows the proposed edi
 pub trait Mending: Send + Sync {
     /// Whether `text` stands in the step as a whole key or value. What a template made is data, and is not mended.
     fn is_written(&self, text: &str) -> bool;
+    /// Tells the step from the others of this run.
+    fn step(&self) -> String;
     /// The description last remembered under `name`.
     fn recall(&self, name: &str) -> Option<Json>;
     /// Says that `name` has worked as written, which withdraws its proposal. A description that is known costs no write.

@@ -29,6 +29,7 @@ pub mod publish;
 mod read;
 mod remember;
 mod scrape;
+mod scrape_mending;
 mod search;
 mod set;
 mod sleep;

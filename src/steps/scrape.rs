@@ -7,12 +7,13 @@ use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
 use super::browser::{Paging, Visit};
+use super::scrape_mending::Mender;
 use super::web::{self, OneOrMany, Pairs};
 use super::{Context, Mistake, Step, Url, is_template};
 use crate::browser::Target;
 use crate::config::Config;
 use crate::failure::{Failure, Result, suggest};
-use crate::web::scrape::{Field, Recipe, Selector};
+use crate::web::scrape::{Field, FirstPage, Parsed, Recipe, Selector};
 use crate::web::{ACCEPT_HTML, off_thread, parse_url};
 
 /// For all the pages of a listing. Each has a limit of its own.
@@ -35,6 +36,7 @@ pub struct Scrape {
     columns: Option<Vec<String>>,
     /// Each field's selector: `CSS` for the text, `CSS@attr` for an attribute, `CSS@html` for the markup.
     /// Without CSS it means the record's own element. In a list, as in `[.tag]`, it gives every match.
+    /// Any selector may list alternatives, as in `.price || .cost`.
     #[schemars(with = "Option<BTreeMap<String, OneOrMany<String>>>")]
     fields: Option<Map<String, Json>>,
     /// Selects the link to the next page. In a `browser` block it may also be a button, or a link without an address.
@@ -107,27 +109,39 @@ impl Step for Scrape {
 
     async fn run(self, cx: &Context) -> Result<Json> {
         let recipe = self.recipe()?;
-        match (self.html, self.url) {
-            (Some(html), url) => {
-                let url = url.map(|url| parse_url(&url.0)).transpose()?;
-                off_thread(move || recipe.finish(recipe.harvest(&html, url.as_ref())?.records, url.as_ref())).await
-            }
-            (None, Some(url)) => {
-                let request = cx.page_request(&url, ACCEPT_HTML, self.headers)?;
-                recipe.follow(&*cx.web()?, request, self.max_pages.map(usize::from), &|line| cx.warn(line)).await
-            }
-            (None, None) => {
-                let alone = |_| Failure::usage("`scrape` needs a `url` or `html`, except in a `browser` block");
-                let max_pages = self.max_pages.map(usize::from);
-                let each = self.each.or(self.table.map(|table| format!(":is({table}) tr")));
-                let paging = Paging { more: self.more, key: self.key, max_pages, each, next: self.next };
-                Visit::of(cx).map_err(alone)?.scrape(cx, recipe, paging).await
-            }
-        }
+        let mender = Mender::new(cx, &recipe);
+        self.read(cx, recipe, mender.first_page()).await.map_err(|failure| mender.explain(failure))
     }
 }
 
 impl Scrape {
+    async fn read(self, cx: &Context, recipe: Recipe, first_page: FirstPage) -> Result<Json> {
+        match (self.html, self.url) {
+            (Some(html), url) => {
+                let url = url.map(|url| parse_url(&url.0)).transpose()?;
+                off_thread(move || {
+                    let page = Parsed::of(&html, url.as_ref(), false)?;
+                    let harvest = recipe.harvest(&page)?;
+                    let (recipe, harvest) = first_page(recipe.into(), &page, harvest)?;
+                    recipe.finish(harvest.records, url.as_ref())
+                })
+                .await
+            }
+            (None, Some(url)) => {
+                let request = cx.page_request(&url, ACCEPT_HTML, self.headers)?;
+                recipe
+                    .follow(&*cx.web()?, request, self.max_pages.map(usize::from), first_page, &|line| cx.warn(line))
+                    .await
+            }
+            (None, None) => {
+                let alone = |_| Failure::usage("`scrape` needs a `url` or `html`, except in a `browser` block");
+                let max_pages = self.max_pages.map(usize::from);
+                let paging = Paging { more: self.more, key: self.key, max_pages };
+                Visit::of(cx).map_err(alone)?.scrape(cx, recipe, paging, first_page).await
+            }
+        }
+    }
+
     fn recipe(&self) -> Result<Recipe> {
         let (optional, optional_fields) = match &self.optional {
             Some(Optional::Fields(names)) => (false, names.as_slice()),
@@ -147,8 +161,9 @@ impl Scrape {
             let selector = match value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
                 [Json::String(selector)] => Selector::parse(selector)?,
                 _ => {
-                    return Err(Failure::usage(format!("the field `{name}` needs one selector"))
-                        .help("in YAML, put a selector that starts with #, @ or [ in quotes"));
+                    return Err(Failure::usage(format!("the field `{name}` needs one selector")).help(
+                        "write alternatives as `.price || .cost`, and quote a selector that starts with #, @ or [",
+                    ));
                 }
             };
             let optional = optional || optional_fields.contains(name);

@@ -70,6 +70,8 @@ pub struct Offer {
     /// The list was made from other items, which will not bring it again.
     pub is_listed_once: bool,
     pub skip_first_run: bool,
+    /// The keys come from a `scrape` that was mended in this run.
+    pub is_mended: bool,
     pub keep_ms: i64,
     pub give_up_ms: i64,
 }
@@ -188,6 +190,9 @@ fn reserve(db: &Connection, name: &MemoryName, holder: &Holder, offer: &Offer, k
     let had_quota = quota::save(db, memory, offer.quota)?;
     let Unknown { mut new, mut seen } =
         if takes_new { note_listing(db, memory, holder, offer, &fields, key_of)? } else { Unknown::default() };
+    if offer.is_mended && new.len() == offer.items.len() && new.len() > 1 && !is_first_run && !starts_over {
+        return Err(all_new_after_mending(name, new.len()).into());
+    }
     if !new.is_empty() {
         super::watched::note_new_item(db, holder.run, holder.now)?;
     }
@@ -367,6 +372,14 @@ fn open_items(db: &Connection, candidates: Vec<ItemId>, holder: &Holder) -> Atte
     };
     let find = |id| row(db, sql, params![id, holder.place, holder.run, holder.step], open).transpose();
     candidates.into_iter().filter_map(find).collect()
+}
+
+/// A redesign may have given old items new addresses or titles.
+fn all_new_after_mending(name: &MemoryName, count: usize) -> Failure {
+    let step = shell_quote(&format!("{}/{}", name.flow, name.step));
+    Failure::lasting(format!("the page has been redesigned, and none of its {count} items has a known key")).help(format!(
+        "if they are all new:\nopenclaw flow mend FILE --write\nif they are old ones under new keys:\nopenclaw state rekey {step}"
+    ))
 }
 
 /// Each `key` option that the memory has had, the present one last, and whether `state rekey` has been given.

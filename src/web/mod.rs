@@ -21,6 +21,8 @@ mod reply;
 mod request;
 pub mod scrape;
 pub mod search;
+mod selector;
+pub mod selectors;
 pub mod session;
 pub mod settings;
 pub mod table;

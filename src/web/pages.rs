@@ -35,7 +35,7 @@ impl Client {
     }
 
     /// One page of many, which has a time limit of its own within the step's.
-    pub(super) async fn page_in_time(&self, request: Request) -> Result<Reply> {
+    pub async fn page_in_time(&self, request: Request) -> Result<Reply> {
         let url = request.url.clone();
         in_time(self.settings.timeout(), &url, self.call(request)).await?.page()
     }

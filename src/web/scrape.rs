@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use dom_query::{Document, Matcher, NodeRef, Selection};
+use dom_query::{Document, NodeRef, Selection};
 use serde_json::{Map, Value as Json};
 use url::Url;
 
 use super::extract::Survey;
 use super::pages::patiently;
+pub use super::selector::Selector;
 use super::table::Tables;
 use super::text::one_line;
 use super::{Client, Request, Warn, off_thread, wall};
@@ -20,56 +21,11 @@ const MOST_PAGES: usize = 1_000;
 const DEEP: usize = 150;
 const MOST_DEEP_ELEMENTS: usize = 10_000;
 
-const LINK_ATTRIBUTES: [&str; 8] = ["href", "src", "action", "poster", "cite", "data-src", "data-href", "data-url"];
 const INLINE: &str = "a abbr b bdi bdo cite code data del dfn em font i ins kbd label mark q s samp small span strong \
     sub sup time u var wbr";
 const SCRIPTED: &str = "button, a[onclick], a[href^='#'], a[href^='javascript:']";
 
 pub type Record = Map<String, Json>;
-
-/// `CSS`, `CSS@attr`, or `@attr` for the record's own element.
-pub struct Selector {
-    written: String,
-    css: Option<Matcher>,
-    attribute: Option<String>,
-}
-
-impl Selector {
-    /// The CSS, and the name of the attribute.
-    pub fn split(written: &str) -> (&str, Option<String>) {
-        let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c));
-        match written.trim().rsplit_once('@') {
-            Some((css, name)) if is_name(name) && !css.ends_with('\\') => (css.trim(), Some(name.to_lowercase())),
-            _ => (written.trim(), None),
-        }
-    }
-
-    pub fn parse(written: &str) -> Result<Self> {
-        let (css, attribute) = Self::split(written);
-        let invalid = |_| Failure::usage(format!("`{written}` is not a valid CSS selector"));
-        let css = (!matches!(css, "" | "." | ":scope")).then(|| Matcher::new(css).map_err(invalid)).transpose()?;
-        Ok(Self { written: written.to_owned(), css, attribute })
-    }
-
-    /// The matches within `scope`, or `scope` itself if it is the only one.
-    fn matches<'d>(&self, scope: NodeRef<'d>) -> Vec<NodeRef<'d>> {
-        let Some(css) = &self.css else { return vec![scope] };
-        let inside = Selection::from(scope).select_matcher(css).nodes().to_vec();
-        if inside.is_empty() && scope.is_element() && scope.is_match(css) { vec![scope] } else { inside }
-    }
-
-    fn value(&self, node: &NodeRef, base: Option<&Url>) -> Option<String> {
-        match self.attribute.as_deref() {
-            None | Some("text") => Some(text_of(node)),
-            Some("html") => Some(node.inner_html().trim().to_owned()),
-            Some(name) => {
-                let value = node.attr(name)?;
-                let link = base.filter(|_| LINK_ATTRIBUTES.contains(&name)).and_then(|base| base.join(&value).ok());
-                Some(link.map_or_else(|| value.trim().to_owned(), String::from))
-            }
-        }
-    }
-}
 
 pub(super) fn is_too_deep(survey: &Survey) -> bool {
     survey.elements_below(DEEP) > MOST_DEEP_ELEMENTS
@@ -108,6 +64,7 @@ pub(super) fn text_without(element: &NodeRef, is_left_out: impl Fn(&NodeRef) -> 
     one_line(&text)
 }
 
+#[derive(Clone)]
 pub struct Field {
     pub name: String,
     pub selector: Selector,
@@ -118,6 +75,7 @@ pub struct Field {
 }
 
 /// What to take from a page.
+#[derive(Clone)]
 pub struct Recipe {
     /// The element of each record. Without it the page is one record.
     pub each: Option<Selector>,
@@ -139,22 +97,20 @@ pub struct Harvest {
     needs_script: bool,
 }
 
-impl Recipe {
-    /// The records in `html`, which came from `url` if it came from anywhere. See [`Recipe::finish`].
-    pub fn harvest(&self, html: &str, url: Option<&Url>) -> Result<Harvest> {
-        self.gather(html, url, false)
-    }
+/// A page, ready for selectors.
+pub struct Parsed {
+    page: Document,
+    survey: Survey,
+    pub url: Option<Url>,
+    /// Where its links start.
+    pub base: Option<Url>,
+    /// A browser has run its scripts.
+    is_rendered: bool,
+}
 
-    /// As [`Recipe::harvest`], for a page whose scripts a browser has run.
-    pub fn harvest_rendered(&self, html: &str, url: &Url) -> Result<Harvest> {
-        self.gather(html, Some(url), true)
-    }
-
-    pub fn is_blank(record: &Record) -> bool {
-        record.values().all(is_missing)
-    }
-
-    fn gather(&self, html: &str, url: Option<&Url>, is_rendered: bool) -> Result<Harvest> {
+impl Parsed {
+    /// `html` came from `url`, if it came from anywhere.
+    pub fn of(html: &str, url: Option<&Url>, is_rendered: bool) -> Result<Self> {
         let survey = Survey::of(html);
         if is_too_deep(&survey) {
             let limit = format!("more than {MOST_DEEP_ELEMENTS} elements below level {DEEP}");
@@ -164,8 +120,34 @@ impl Recipe {
         let page = Document::from(html);
         let declared = page.select_single("base[href]").attr("href");
         let declared = declared.and_then(|href| Url::options().base_url(url).parse(&href).ok());
-        let base = declared.as_ref().or(url);
+        Ok(Self { page, survey, url: url.cloned(), base: declared.or_else(|| url.cloned()), is_rendered })
+    }
 
+    pub fn root(&self) -> NodeRef<'_> {
+        self.page.root()
+    }
+
+    /// Fails if the page is empty until its scripts run.
+    pub fn refuse_shell(&self) -> Result<()> {
+        self.url.as_ref().filter(|_| !self.is_rendered).map_or(Ok(()), |url| wall::refuse_shell(&self.survey, url))
+    }
+}
+
+/// Judges what a recipe gave on the first page. It gives the two back, or a mended recipe and its harvest.
+pub type FirstPage = Arc<dyn Fn(Arc<Recipe>, &Parsed, Harvest) -> Result<(Arc<Recipe>, Harvest)> + Send + Sync>;
+
+impl Recipe {
+    pub fn selectors(&self) -> impl Iterator<Item = &Selector> {
+        self.each.iter().chain(self.fields.iter().map(|field| &field.selector)).chain(&self.next)
+    }
+
+    pub fn is_blank(record: &Record) -> bool {
+        record.values().all(is_missing)
+    }
+
+    /// The records on one page. See [`Recipe::finish`].
+    pub fn harvest(&self, parsed: &Parsed) -> Result<Harvest> {
+        let (page, url, base) = (&parsed.page, parsed.url.as_ref(), parsed.base.as_ref());
         let scopes = self.each.as_ref().map_or_else(|| vec![page.root()], |each| each.matches(page.root()));
         let records = match &self.table {
             None => scopes.into_iter().map(|scope| self.record(scope, base)).collect(),
@@ -173,10 +155,10 @@ impl Recipe {
                 self.rows(scopes, columns, base).map_err(|it| it.within(format_args!("the table in {}", place(url))))?
             }
         };
-        if !is_rendered && records.iter().all(Self::is_blank) {
-            url.map_or(Ok(()), |url| wall::refuse_shell(&survey, url))?;
+        if records.iter().all(Self::is_blank) {
+            parsed.refuse_shell()?;
         }
-        let next = self.next.as_ref().and_then(|next| next_link(next, &page, base));
+        let next = self.next.as_ref().and_then(|next| next_link(next, page, base));
         let offered: Vec<_> =
             self.next.iter().flat_map(|next| next.matches(page.root())).filter(|it| !is_disabled(it)).collect();
         let needs_script = next.is_none()
@@ -214,14 +196,14 @@ impl Recipe {
         };
         if let (Some(each), true) = (&self.each, records.is_empty()) {
             let rows = if self.table.is_some() { ", as a table with rows," } else { "" };
-            let absent = no_match(format!("the selector `{}`{rows}", each.written), "true".into());
+            let absent = no_match(format!("the selector `{}`{rows}", each.written()), "true".into());
             return if self.optional { Ok(Json::Array(Vec::new())) } else { Err(absent) };
         }
         let is_absent =
             |field: &&Field| !field.optional && records.iter().all(|record| is_missing(&record[&field.name]));
         if let Some(Field { name, selector, .. }) = self.fields.iter().find(is_absent) {
             return Err(no_match(
-                format!("the selector `{}` of the field `{name}`", selector.written),
+                format!("the selector `{}` of the field `{name}`", selector.written()),
                 format!("[{name}]"),
             ));
         }
@@ -234,9 +216,10 @@ impl Recipe {
         client: &Client,
         mut request: Request,
         max_pages: Option<usize>,
+        first_page: FirstPage,
         warn: Warn<'_>,
     ) -> Result<Json> {
-        let (recipe, first) = (Arc::new(self), request.url.clone());
+        let (mut recipe, first) = (Arc::new(self), request.url.clone());
         let (mut records, mut visited) = (Vec::new(), HashSet::new());
         for number in 1..=max_pages.unwrap_or(usize::MAX) {
             let reply = match number {
@@ -248,8 +231,14 @@ impl Recipe {
                 break;
             }
             visited.insert(request.url.clone());
-            let own = recipe.clone();
-            let harvest = off_thread(move || own.harvest(&reply.text(), Some(&reply.url))).await?;
+            let first_page = first_page.clone();
+            let read = move || {
+                let page = Parsed::of(&reply.text(), Some(&reply.url), false)?;
+                let harvest = recipe.harvest(&page)?;
+                if number == 1 { first_page(recipe, &page, harvest) } else { Ok((recipe, harvest)) }
+            };
+            let harvest;
+            (recipe, harvest) = off_thread(read).await?;
             if harvest.records.is_empty() && number > 1 {
                 warn(format!("page {number} has no records, so the list ends there: {}", request.url));
                 break;
@@ -273,7 +262,7 @@ impl Recipe {
 }
 
 fn next_link(selector: &Selector, page: &Document, base: Option<&Url>) -> Option<Url> {
-    let href = |node: NodeRef| match selector.attribute {
+    let href = |node: NodeRef| match selector.attribute() {
         Some(_) => selector.value(&node, None),
         None => {
             node.attr("href").or_else(|| Selection::from(node).select_single("a[href]").attr("href")).map(Into::into)
@@ -288,16 +277,21 @@ fn next_link(selector: &Selector, page: &Document, base: Option<&Url>) -> Option
     Some(link)
 }
 
-fn is_disabled(node: &NodeRef) -> bool {
+pub(super) fn is_disabled(node: &NodeRef) -> bool {
     let is_marked =
         |node: &NodeRef| node.is("[disabled], [aria-disabled=true], [class*=disabled]:not([class*='disabled:'])");
     is_marked(node) || node.parent().is_some_and(|parent| parent.is_element() && is_marked(&parent))
 }
 
-fn is_missing(value: &Json) -> bool {
+pub(super) fn is_missing(value: &Json) -> bool {
     value.is_null() || value.as_array().is_some_and(Vec::is_empty)
 }
 
-fn place(url: Option<&Url>) -> &str {
+/// Whether [`Recipe::finish`] failed for a selector that matches nothing.
+pub fn is_no_match(failure: &Failure) -> bool {
+    failure.message.starts_with("the selector `")
+}
+
+pub fn place(url: Option<&Url>) -> &str {
     url.map_or("the given HTML", Url::as_str)
 }

@@ -8,13 +8,15 @@ use serde_json::Value as Json;
 use url::Url;
 
 use super::Visit;
+use super::commit::Commits;
+use super::session::Errands;
 use crate::browser::{Click, NoGate, Parts, Target};
 use crate::failure::{Failure, Result};
 use crate::steps::Context;
 use crate::web::extract::Mode;
 use crate::web::fetch::Page;
 use crate::web::off_thread;
-use crate::web::scrape::{Harvest, Recipe, Record, Selector};
+use crate::web::scrape::{FirstPage, Harvest, Parsed, Recipe, Record};
 
 /// How long a page must have been quiet before we believe that nothing more is coming.
 const QUIET: Duration = Duration::from_millis(1500);
@@ -33,10 +35,6 @@ pub struct Paging {
     /// The field that tells records apart. Without one, all fields do.
     pub key: Option<String>,
     pub max_pages: Option<usize>,
-    /// The selector of a record, which tells how far to scroll.
-    pub each: Option<String>,
-    /// The selector of the link to the next page, to click it if its address leads nowhere.
-    pub next: Option<String>,
 }
 
 /// The records so far, each once.
@@ -45,6 +43,10 @@ struct Collection<'a> {
     cx: Context,
     recipe: Arc<Recipe>,
     paging: Paging,
+    /// Until the first page has been judged.
+    first_page: Option<FirstPage>,
+    /// The page has had its time, and is judged even if it shows no record.
+    has_settled: bool,
     records: Vec<Record>,
     keys: HashSet<(String, usize)>,
     /// Where `next` leads, if that is another page.
@@ -55,10 +57,30 @@ struct Collection<'a> {
     lasting_blanks: usize,
 }
 
+impl Context {
+    /// The markup of a page whose scripts have run, and the address that it ended at.
+    pub async fn rendered(&self, url: &str) -> Result<(String, Url)> {
+        let browser = self.browsers()?.browser(None, None, &|line: &str| self.warn(line.to_owned())).await?;
+        let visit = Visit::new(browser.new_tab().await?, None, Commits::Never, Errands::new(self, Vec::new()), self);
+        let cx = visit.per_action(self);
+        visit.open(&cx, url).await?;
+        // Timers may fill a page in with no request to show for it.
+        tokio::time::sleep(QUIET).await;
+        visit.settle(&cx).await?;
+        visit.markup(&cx).await.map(|(html, url, _)| (html, url))
+    }
+}
+
 impl Visit {
     /// The main content of the page, once the requests that are filling it in have ended.
     pub async fn article(&self, cx: &Context, mode: Mode) -> Result<Page> {
         let cx = self.per_action(cx);
+        self.settle(&cx).await?;
+        let (html, url, status) = self.markup(&cx).await?;
+        off_thread(move || Page::from_html(&html, &url, status, mode)).await
+    }
+
+    async fn settle(&self, cx: &Context) -> Result<()> {
         let began = Instant::now();
         let settle = || async {
             while self.tab.is_busy(None, BRIEFLY_QUIET) && began.elapsed() < 2 * QUIET {
@@ -66,19 +88,19 @@ impl Visit {
             }
             Ok(())
         };
-        self.look(&cx, settle).await?;
-        let (html, url, status) = self.markup(&cx).await?;
-        off_thread(move || Page::from_html(&html, &url, status, mode)).await
+        self.look(cx, settle).await
     }
 
     /// What `recipe` finds on the page, and on all that `paging` leads to.
-    pub async fn scrape(&self, cx: &Context, recipe: Recipe, paging: Paging) -> Result<Json> {
+    pub async fn scrape(&self, cx: &Context, recipe: Recipe, paging: Paging, first_page: FirstPage) -> Result<Json> {
         let (records, keys) = Default::default();
         let mut all = Collection {
             visit: self,
             cx: self.per_action(cx),
             recipe: recipe.into(),
             paging,
+            first_page: Some(first_page),
+            has_settled: false,
             records,
             keys,
             next: None,
@@ -86,7 +108,10 @@ impl Visit {
             blanks: 0,
             lasting_blanks: 0,
         };
-        all.await_new(Instant::now(), QUIET).await?;
+        if !all.await_new(Instant::now(), QUIET).await? && !self.is_signed_out().await {
+            all.has_settled = true;
+            all.harvest().await?;
+        }
         let mut pages = 1;
         while !all.records.is_empty() && pages < all.paging.max_pages.unwrap_or(usize::MAX) && all.advance().await? {
             pages += 1;
@@ -140,8 +165,18 @@ impl Collection<'_> {
         let ((html, mut url, _), recipe) = (self.visit.markup(&self.cx).await?, self.recipe.clone());
         url.set_fragment(None);
         let here = url.clone();
-        let Harvest { records, next, offers_next, .. } =
-            off_thread(move || recipe.harvest_rendered(&html, &url)).await?;
+        let (mut first_page, has_settled) = (self.first_page.take(), self.has_settled);
+        let read = move || {
+            let page = Parsed::of(&html, Some(&url), true)?;
+            let harvest = recipe.harvest(&page)?;
+            let judged = match first_page.take_if(|_| has_settled || !harvest.records.iter().all(Recipe::is_blank)) {
+                Some(judge) => judge(recipe, &page, harvest)?,
+                None => (recipe, harvest),
+            };
+            Ok((judged, first_page))
+        };
+        let ((recipe, Harvest { records, next, offers_next, .. }), first_page) = off_thread(read).await?;
+        (self.recipe, self.first_page) = (recipe, first_page);
         // A record whose fields are all empty is a placeholder for one that is still loading.
         let (blanks, records): (Vec<_>, Vec<_>) = records.into_iter().partition(Recipe::is_blank);
         let (before, mut twins) = (self.records.len(), HashMap::new());
@@ -160,7 +195,7 @@ impl Collection<'_> {
     }
 
     fn has_pages(&self) -> bool {
-        self.paging.more.is_some() || self.paging.next.is_some()
+        self.paging.more.is_some() || self.recipe.next.is_some()
     }
 
     fn scrolls(&self) -> bool {
@@ -227,9 +262,11 @@ impl Collection<'_> {
     /// Each scroll waits for its rows, since a list that holds only those in view drops them at the next.
     async fn scroll(&mut self) -> Result<bool> {
         let (mut last_move, mut quiet) = (Instant::now(), QUIET);
+        let rows = |css: String| if self.recipe.table.is_some() { format!(":is({css}) tr") } else { css };
+        let each = self.recipe.each.as_ref().map(|each| rows(each.css()));
         loop {
             let began = Instant::now();
-            if !self.visit.look(&self.cx, || self.visit.tab.scroll_past(self.paging.each.as_deref())).await? {
+            if !self.visit.look(&self.cx, || self.visit.tab.scroll_past(each.as_deref())).await? {
                 return self.await_new(last_move, QUIET).await;
             } else if self.await_new(began, quiet).await? {
                 return Ok(true);
@@ -271,8 +308,8 @@ impl Collection<'_> {
                 return Ok(true);
             }
         }
-        let Some(next) = self.paging.next.as_deref().filter(|_| self.offers_next) else { return Ok(false) };
-        let css = Selector::split(next).0.to_owned();
+        let Some(next) = self.recipe.next.as_ref().filter(|_| self.offers_next) else { return Ok(false) };
+        let css = next.css();
         self.click(&Parts { css: Some(css), nth: Some(0), ..Parts::default() }.into()).await
     }
 }

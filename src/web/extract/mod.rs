@@ -2,7 +2,7 @@
 
 #[doc(hidden)]
 pub mod content;
-mod dates;
+pub(super) mod dates;
 pub(super) mod grid;
 mod inline;
 mod linked_data;

@@ -13,6 +13,7 @@ mod providers;
 mod robots;
 mod scrape;
 mod search;
+mod selectors;
 mod table;
 
 use std::io::Read;
