@@ -1,12 +1,14 @@
 //! What helps a person write a flow: templates, the editor schema, the reference page and proposed edits.
 
 mod mend;
+mod recorded;
 mod reference;
 mod rewrite;
 mod schema;
 mod templates;
 
 pub use mend::{Change, Mend, mends};
+pub use recorded::recorded_flow;
 pub use reference::reference;
 pub use schema::schema;
 pub use templates::{TEMPLATES, Template, create};

@@ -3,12 +3,15 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::{Button, Load, Modifier, SnapshotOptions};
+use super::arguments::{CookieChange, Describe, Expectation, Field, Picture, TabChange, absolute, json_text};
+use super::emulate::Setting;
+use super::inspect::{StorageArea, StorageUse, Tracing};
+use super::{Button, Modifier};
 
 /// One command, with the tab that it is for.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -46,6 +49,12 @@ pub enum Command {
         /// A tab's id, such as t1, or its label
         id: Option<String>,
     },
+    /// Open, select, close or label a tab
+    Tab {
+        #[command(subcommand)]
+        #[schemars(skip)]
+        change: Option<TabChange>,
+    },
     /// Go to an address in the current tab
     Navigate {
         /// The address
@@ -76,6 +85,22 @@ pub enum Command {
         #[arg(long, value_delimiter = ',', ignore_case = true)]
         #[serde(default)]
         modifiers: Vec<Modifier>,
+    },
+    /// Click at a point of the window, where there is no ref
+    #[command(name = "click-coords")]
+    #[serde(rename = "click-coords")]
+    ClickCoords {
+        /// Pixels from the left
+        x: f64,
+        /// Pixels from the top
+        y: f64,
+        /// Click twice
+        #[arg(long)]
+        #[serde(default)]
+        double: bool,
+        /// The mouse button
+        #[arg(long)]
+        button: Option<Button>,
     },
     /// Replace the text of a field
     Type {
@@ -166,6 +191,12 @@ pub enum Command {
         #[arg(value_parser = absolute)]
         path: PathBuf,
     },
+    /// Wait for the file that the last click or key gives
+    WaitForDownload {
+        /// Where to move it
+        #[arg(value_parser = absolute)]
+        path: Option<PathBuf>,
+    },
     /// Say how to answer the next dialog; by default it is accepted
     Dialog {
         /// Accept it
@@ -186,6 +217,56 @@ pub enum Command {
         #[arg(long, value_parser = ["debug", "log", "info", "warn", "warning", "error"])]
         level: Option<String>,
     },
+    /// Show the errors that the page's scripts did not catch
+    Errors {
+        /// Forget them afterwards
+        #[arg(long)]
+        #[serde(default)]
+        clear: bool,
+    },
+    /// List the requests that the tab has made
+    Requests {
+        /// Only those whose address holds this text, or with a *, matches this pattern
+        #[arg(long)]
+        filter: Option<String>,
+        /// Forget them afterwards
+        #[arg(long)]
+        #[serde(default)]
+        clear: bool,
+    },
+    /// Show the answer to a request made since the last action
+    ResponseBody {
+        /// Its address holds this text, or with a *, matches this pattern
+        url: String,
+        /// Show no more than this
+        #[arg(long = "max-chars")]
+        max_chars: Option<usize>,
+    },
+    /// Outline an element for ten seconds
+    Highlight {
+        /// An element's ref in the last snapshot, such as e12, or its name
+        r#ref: String,
+    },
+    /// Record where the page spends its time
+    Trace {
+        #[command(subcommand)]
+        #[schemars(skip)]
+        phase: Tracing,
+    },
+    /// Show, set or clear what the page's site has stored
+    Storage {
+        #[schemars(skip)]
+        area: StorageArea,
+        #[command(subcommand)]
+        #[schemars(skip)]
+        usage: Option<StorageUse>,
+    },
+    /// Change the tab's screen, network, place or time zone
+    Set {
+        #[command(subcommand)]
+        #[schemars(skip)]
+        setting: Setting,
+    },
     /// List, set or clear cookies
     Cookies {
         #[command(subcommand)]
@@ -201,118 +282,14 @@ pub enum Command {
     },
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, Args)]
-pub struct Describe {
-    #[command(flatten)]
-    #[serde(flatten)]
-    pub options: SnapshotOptions,
-    /// Short for --interactive --limit 200
-    #[arg(long)]
-    #[serde(default)]
-    pub efficient: bool,
-    /// Also save a picture, with each ref drawn beside its element
-    #[arg(long)]
-    #[serde(default)]
-    pub labels: bool,
-    /// The file to write
-    #[arg(long, value_parser = absolute)]
-    pub out: Option<PathBuf>,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, Args)]
-#[serde(default)]
-pub struct Picture {
-    /// The whole page, not only what the window shows
-    #[arg(long = "full-page")]
-    #[serde(alias = "fullPage")]
-    pub full_page: bool,
-    /// Only the element with this ref
-    #[arg(long = "ref")]
-    pub r#ref: Option<String>,
-    /// A CSS selector, in place of a ref
-    #[arg(long)]
-    pub element: Option<String>,
-    /// Draw each ref beside its element
-    #[arg(long)]
-    pub labels: bool,
-    /// png or jpeg
-    #[arg(long = "type", value_parser = ["png", "jpeg"])]
-    pub r#type: Option<String>,
-    /// The file to write
-    #[arg(long, value_parser = absolute)]
-    pub out: Option<PathBuf>,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema, Args)]
-#[serde(default)]
-pub struct Expectation {
-    /// A visible element matches this CSS selector
-    pub css: Option<String>,
-    /// This many milliseconds have passed
-    #[arg(long)]
-    pub time: Option<u64>,
-    /// The page shows this text
-    #[arg(long)]
-    pub text: Option<String>,
-    /// The page does not show this text
-    #[arg(long = "text-gone")]
-    #[serde(alias = "textGone")]
-    pub text_gone: Option<String>,
-    /// The address holds this text, or with a *, matches this pattern
-    #[arg(long)]
-    pub url: Option<String>,
-    /// Loading has got this far
-    #[arg(long)]
-    pub load: Option<Load>,
-    /// This JavaScript gives something true
-    #[arg(long = "fn")]
-    #[serde(rename = "fn")]
-    pub script: Option<String>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, Subcommand)]
-#[serde(rename_all = "lowercase")]
-pub enum CookieChange {
-    /// Set a cookie
-    Set {
-        name: String,
-        value: String,
-        /// The address that it is for. Default: that of the current tab
-        #[arg(long)]
-        url: Option<String>,
-    },
-    /// Remove all cookies
-    Clear,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Field {
-    pub r#ref: String,
-    /// Text, or for a checkbox, true or false. Without one, the field is cleared.
-    #[serde(default)]
-    #[schemars(with = "Option<String>")]
-    pub value: Json,
-    /// Accepted, and not needed: the field's kind is read from the page.
-    #[serde(default, rename = "type")]
-    #[schemars(skip)]
-    _kind: serde::de::IgnoredAny,
-}
-
-/// The process that carries a command out may have been started in another folder.
-fn absolute(text: &str) -> std::io::Result<PathBuf> {
-    std::path::absolute(text)
-}
-
-fn json_text(text: &str) -> serde_json::Result<Json> {
-    serde_json::from_str(text)
-}
-
 impl Request {
     /// Whether the command can submit something, and so is an effect.
     pub fn can_submit(&self) -> bool {
-        use Command::{Click, Evaluate, Press, Type};
-        matches!(self.command, Click { .. } | Press { .. } | Evaluate { .. } | Type { submit: true, .. })
+        use Command::{Click, ClickCoords, Evaluate, Press, Type};
+        matches!(
+            self.command,
+            Click { .. } | ClickCoords { .. } | Press { .. } | Evaluate { .. } | Type { submit: true, .. }
+        )
     }
 
     /// The JSON Schema as one flat object, which unlike a union every model's API accepts.

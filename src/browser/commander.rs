@@ -4,17 +4,23 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use serde_json::{Value as Json, json};
 
+use super::arguments::{CookieChange, Describe, Expectation, Field, Picture};
 use super::cdp::BROWSER;
-use super::command::{CookieChange, Describe, Expectation, Field, Picture};
+use super::download::{NO_DOWNLOAD, has_downloaded};
 use super::forms::Filling;
+use super::inspect::Tracing;
+use super::noting::Notes;
+use super::pointer::Point;
 use super::profile::cannot;
+use super::recording::Entry;
 use super::tab_list::TabList;
 use super::{
     Area, Browser, Click, Command, Conditions, DialogAnswer, Format, Gate, Request, SnapshotOptions, Tab, Target,
 };
-use super::{NoGate, capture, cookies, field_values};
+use super::{NoGate, Source, Wanted, capture, cookies, field_values};
 use crate::failure::{Failure, Result};
 use crate::secrets::{HIDDEN, Secrets};
 
@@ -37,12 +43,13 @@ pub struct Commander {
     reach: Reach,
     /// Where pictures go that are given no name, and the evidence of failures.
     files_dir: PathBuf,
+    notes: Notes,
 }
 
 impl Commander {
     pub fn new(browser: Arc<Browser>, secrets: Secrets, reach: Reach, files_dir: PathBuf) -> Self {
         let tabs = TabList::new(browser.clone(), matches!(reach, Reach::Everything));
-        Self { browser, tabs, secrets, reach, files_dir }
+        Self { browser, tabs, secrets, reach, files_dir, notes: Notes::default() }
     }
 
     pub fn is_closed(&self) -> bool {
@@ -60,10 +67,51 @@ impl Commander {
         Ok(result)
     }
 
+    /// What commands have done since the last call, for a flow to be written from. Secrets are hidden in it.
+    pub fn take_noted(&mut self) -> Vec<Entry> {
+        self.notes.take(&self.secrets)
+    }
+
+    /// For a command that waits for what another may set off: the waiting, which need not hold that one up.
+    pub async fn arrival(&mut self, request: &Request) -> Result<Option<BoxFuture<'static, Result<()>>>> {
+        let pattern = match &request.command {
+            Command::ResponseBody { url, .. } => Some(url.clone()),
+            Command::WaitForDownload { .. } => self.downloads().map(|_| None)?,
+            _ => return Ok(None),
+        };
+        let (tab, limit) = (self.tabs.choose(request.target_id.as_deref()).await?, self.limit(request.timeout_ms));
+        Ok(Some(Box::pin(async move {
+            let wanted = pattern.as_deref().map(|url| Wanted { url, method: None, only_data: false });
+            if tab
+                .briefly(limit, |state| wanted.as_ref().map_or(has_downloaded(state), |it| it.has_arrived(state)))
+                .await?
+            {
+                return Ok(());
+            }
+            let state = tab.state.borrow();
+            let unfinished = if state.download.is_some() { "the download did not finish" } else { NO_DOWNLOAD };
+            let lack = wanted.map_or(unfinished.into(), |wanted| wanted.lack(&state));
+            Err(Failure::lasting(format!("after {}, {lack}", crate::duration::show(limit))))
+        })))
+    }
+
+    fn limit(&self, timeout_ms: Option<u64>) -> Duration {
+        timeout_ms.map_or(self.browser.profile.settings.action_timeout(), Duration::from_millis)
+    }
+
+    /// Where the files go that clicks give. A browser that is not ours keeps its own folder.
+    fn downloads(&self) -> Result<PathBuf> {
+        match (&self.browser.profile.source, &self.reach) {
+            (Source::Managed, Reach::Everything) => Ok(self.files_dir.join("downloads")),
+            _ => Err(Failure::usage("this browser saves its downloads by itself").help("use `download REF PATH`")),
+        }
+    }
+
     async fn dispatch(&mut self, request: Request, gate: &dyn Gate) -> Result<Json> {
         let submits = request.can_submit();
         let Request { command, target_id, timeout_ms } = request;
-        let limit = timeout_ms.map_or(self.browser.profile.settings.action_timeout(), Duration::from_millis);
+        let limit = self.limit(timeout_ms);
+        let command = if let Command::Tab { change } = command { self.tabs.spell_out(change).await? } else { command };
         let tab = match &command {
             Command::Tabs => return Ok(json!({ "tabs": self.tabs.list().await? })),
             Command::Cookies { change } => return self.cookies(change.as_ref()).await,
@@ -82,15 +130,22 @@ impl Commander {
         }
         let pause = if let Command::Wait(Expectation { time: Some(ms), .. }) = command { ms } else { 0 };
         tokio::time::sleep(Duration::from_millis(pause)).await;
+        let fields = match &command {
+            Command::Fill { fields, fields_file } => self.fields(fields.clone(), fields_file.clone())?,
+            _ => Vec::new(),
+        };
+        let outset = tab.begin_noting();
         tab.forget_requests();
         tab.forbid_resending(submits);
-        let performed = tab.within(limit, self.perform(&tab, command, gate)).await;
+        self.downloads().iter().filter(|_| submits).for_each(|folder| tab.catch_download(folder));
+        let performed = tab.within(limit, self.perform(&tab, command.clone(), &fields, gate)).await;
         // A model that took a lost reply for a harmless error page would submit again.
         let lost = tab.failed_write(false).filter(|_| submits && matches!(self.reach, Reach::Folder(_)));
         let details = match lost.map_or(performed, |what| Err(Failure::lasting(what))) {
             Ok(details) => details,
             Err(failure) => return Err(tab.with_evidence(failure, &self.files_dir, &self.secrets).await),
         };
+        self.notes.add(&tab, tab.noted(&command, &fields, outset).await);
         let mut result = self.tabs.identity(&tab.page().map(|page| page.id).unwrap_or(tab.id.clone()));
         (result["ok"], result["url"]) = (true.into(), tab.url().into());
         details.as_object().into_iter().flatten().for_each(|(name, value)| result[name] = value.clone());
@@ -100,7 +155,7 @@ impl Commander {
         Ok(result)
     }
 
-    async fn perform(&self, tab: &Tab, command: Command, gate: &dyn Gate) -> Result<Json> {
+    async fn perform(&self, tab: &Tab, command: Command, fields: &[Field], gate: &dyn Gate) -> Result<Json> {
         let target = |text: &str| Target::from_ref_or_label(text);
         match command {
             Command::Open { url, .. } | Command::Navigate { url } => {
@@ -121,6 +176,24 @@ impl Commander {
                 return Ok(json!(tab.download(&target(&r#ref), &self.file(&path)?).await?));
             }
             Command::Console { level } => return console(tab, level.as_deref()).await,
+            Command::Errors { clear } => return tab.errors(clear).await,
+            Command::Requests { filter, clear } => return tab.requests(filter.as_deref(), clear).await,
+            Command::ResponseBody { url, max_chars } => return tab.response_body(&url, max_chars, &self.secrets).await,
+            Command::Storage { area, usage } => return tab.storage(area, usage).await,
+            Command::WaitForDownload { path } => {
+                return Ok(json!(tab.caught_download(&self.downloads()?, path.as_deref()).await?));
+            }
+            Command::Trace { phase: Tracing::Stop { out } } => {
+                let path = self.output(out, "trace", "json")?;
+                return tab.stop_trace(&path, &self.secrets).await.map(|()| json!({ "path": path }));
+            }
+            Command::Trace { phase: Tracing::Start } => tab.start_trace().await?,
+            Command::Set { setting } => tab.set(setting, &self.secrets).await?,
+            Command::Highlight { r#ref } => tab.highlight(&target(&r#ref)).await?,
+            Command::ClickCoords { x, y, double, button } => {
+                let click = Click { button: button.unwrap_or_default(), double, modifiers: Vec::new() };
+                tab.click_at(Point { x, y }, &click, gate).await?;
+            }
             Command::Focus { .. } => drop(tab.send("Page.bringToFront", json!({})).await?),
             Command::Click { r#ref, double, button, modifiers } => {
                 tab.click(&target(&r#ref), &Click { button: button.unwrap_or_default(), double, modifiers }, gate)
@@ -146,17 +219,17 @@ impl Commander {
             Command::ScrollIntoView { r#ref } => tab.scroll_into_view(&target(&r#ref)).await?,
             Command::Drag { from, to } => tab.drag(&target(&from), &target(&to), &NoGate).await?,
             Command::Select { r#ref, values } => {
-                let choices = Filling { values, must_choose: true, saves: false };
+                let choices = Filling { values, must_choose: true, ..Filling::default() };
                 tab.fill(&target(&r#ref), &choices, &self.secrets, &NoGate).await?;
             }
-            Command::Fill { fields, fields_file } => {
-                for field in self.fields(fields, fields_file)? {
+            Command::Fill { .. } => {
+                for field in fields {
                     tab.fill(&target(&field.r#ref), &field_values(&field.value)?.into(), &self.secrets, &NoGate)
                         .await?;
                 }
             }
             Command::Wait(Expectation { css, text, text_gone, url, load, script, time: _ }) => {
-                tab.wait(&Conditions { text, text_gone, url, css, load, script }).await?;
+                tab.wait(&Conditions { text, text_gone, url, css, load, script, sent: None }).await?;
             }
             Command::Upload { paths, r#ref, element } => {
                 let files = paths.iter().map(|path| self.file(path)).collect::<Result<Vec<_>>>()?;
@@ -169,7 +242,7 @@ impl Commander {
                 tab.answer_next_dialog(Some(DialogAnswer { dismiss, text: prompt }))
             }
             Command::Resize { width, height } => tab.resize(width, height).await?,
-            Command::Tabs | Command::Close { .. } | Command::Cookies { .. } => {}
+            Command::Tabs | Command::Tab { .. } | Command::Close { .. } | Command::Cookies { .. } => {}
         }
         tab.await_writes().await.map(|()| Json::Null)
     }
@@ -259,7 +332,7 @@ impl Commander {
     }
 }
 
-fn ref_or_css(reference: Option<String>, css: Option<String>) -> Option<Target> {
+pub(super) fn ref_or_css(reference: Option<String>, css: Option<String>) -> Option<Target> {
     reference.as_deref().map(Target::from_ref_or_label).or(css.as_deref().map(Target::css))
 }
 

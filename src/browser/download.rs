@@ -9,8 +9,11 @@ use serde_json::{Value as Json, json};
 
 use super::cdp::{BROWSER, Cdp};
 use super::profile::cannot;
+use super::state::{Download, State};
 use super::{Click, NoGate, Tab, Target, capture};
 use crate::failure::{Failure, Result};
+
+pub(super) const NO_DOWNLOAD: &str = "no download has followed the last click or key";
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Downloaded {
@@ -43,13 +46,7 @@ impl Tab {
         self.state.send_modify(|state| state.download = None);
         self.click(target, &Click::default(), &NoGate).await?;
         self.note(format!("the click on {target} started no download; if it shows the file, give its `url` instead"));
-        self.until(|state| state.download.is_some()).await?;
-        self.note("the download did not finish");
-        self.until(|state| state.download.as_ref().is_some_and(|download| download.completed.is_some())).await?;
-        let download = self.state.borrow().download.clone().unwrap_or_default();
-        if download.completed != Some(true) {
-            return Err(Failure::passing(format!("the download of {} broke off", download.filename)));
-        }
+        let download = self.finished_download().await?;
         put_in_place(&staging.path().join(&download.id), &download.filename, save_to)
     }
 
@@ -75,12 +72,47 @@ impl Tab {
         }
         let staging = staging_beside(save_to)?;
         let staged = staging.path().join("download");
-        self.read_stream(&resource["stream"], &staged).await?;
+        let mut file = std::fs::File::create(&staged).map_err(|error| cannot("create", &staged, error))?;
+        self.read_stream(&resource["stream"], &mut file, &staged).await?;
         put_in_place(&staged, &filename_of(&resource["headers"], &url), save_to)
     }
 
-    async fn read_stream(&self, stream: &Json, path: &Path) -> Result<()> {
-        let mut file = std::fs::File::create(path).map_err(|error| cannot("create", path, error))?;
+    /// Has the download that the coming input may start saved in `folder`, for [`Tab::caught_download`].
+    pub(super) fn catch_download(&self, folder: &Path) {
+        let behaviour = json!({ "behavior": "allow", "downloadPath": folder, "eventsEnabled": true });
+        self.cdp.post(BROWSER, "Browser.setDownloadBehavior", behaviour);
+        self.state.send_modify(|state| state.download = None);
+    }
+
+    /// Waits for that download, and moves it to `save_to` if that is given.
+    pub(super) async fn caught_download(&self, folder: &Path, save_to: Option<&Path>) -> Result<Downloaded> {
+        self.note(NO_DOWNLOAD);
+        let download = self.finished_download().await?;
+        let caught = download.path.unwrap_or_else(|| folder.join(&download.filename));
+        let Some(save_to) = save_to else {
+            let bytes = caught.metadata().map_err(|error| cannot("read", &caught, error))?.len();
+            return Ok(Downloaded { path: caught, filename: download.filename, bytes });
+        };
+        let staging = staging_beside(save_to)?;
+        let staged = staging.path().join("download");
+        std::fs::copy(&caught, &staged).map_err(|error| cannot("copy", &caught, error))?;
+        put_in_place(&staged, &download.filename, save_to).inspect(|_| drop(std::fs::remove_file(&caught)))
+    }
+
+    async fn finished_download(&self) -> Result<Download> {
+        self.until(|state| state.download.is_some()).await?;
+        self.note("the download did not finish");
+        self.until(has_downloaded).await?;
+        let mut download = Download::default();
+        self.state.send_modify(|state| download = state.download.take().unwrap_or_default());
+        match download.completed {
+            Some(true) => Ok(download),
+            _ => Err(Failure::passing(format!("the download of {} broke off", download.filename))),
+        }
+    }
+
+    /// Copies one of the browser's streams into `file`, which messages call `path`.
+    pub(super) async fn read_stream(&self, stream: &Json, file: &mut (impl Write + Send), path: &Path) -> Result<()> {
         loop {
             let chunk = self.send("IO.read", json!({ "handle": stream, "size": 4 << 20 })).await?;
             let bytes = match chunk["base64Encoded"] == true {
@@ -93,6 +125,10 @@ impl Tab {
             }
         }
     }
+}
+
+pub(super) fn has_downloaded(state: &State) -> bool {
+    state.download.as_ref().is_some_and(|download| download.completed.is_some())
 }
 
 fn names_folder(path: &Path) -> bool {

@@ -85,6 +85,8 @@ pub struct Filling {
     pub must_choose: bool,
     /// The page saves the change by itself, so it is made only once.
     pub saves: bool,
+    /// The value is HTML that has been cleaned, for an editor to show as formatted text.
+    pub is_html: bool,
 }
 
 impl From<Vec<String>> for Filling {
@@ -93,7 +95,7 @@ impl From<Vec<String>> for Filling {
     }
 }
 
-enum Attempt {
+pub(super) enum Attempt {
     Took,
     Hindered(String),
     Undone(String),
@@ -101,7 +103,7 @@ enum Attempt {
 
 impl Attempt {
     /// A field whose page has left has done its job, as a list that jumps to its choice does.
-    fn judged(mismatch: Option<String>) -> Self {
+    pub(super) fn judged(mismatch: Option<String>) -> Self {
         mismatch.filter(|how| !how.is_empty()).map_or(Self::Took, Self::Undone)
     }
 }
@@ -113,7 +115,9 @@ pub fn field_values(value: &Json) -> Result<Vec<String>> {
         Json::String(text) => Ok(vec![text.clone()]),
         Json::Bool(_) | Json::Number(_) => Ok(vec![value.to_string()]),
         Json::Array(items) => Ok(items.iter().map(field_values).collect::<Result<Vec<_>>>()?.concat()),
-        Json::Object(_) => Err(Failure::usage("a field takes text, a number, true or false, or a list, but not a map")),
+        Json::Object(_) => Err(Failure::usage(
+            "a field takes text, a number, true or false, or a list, and no map but `html` or `markdown`",
+        )),
     }
 }
 
@@ -145,6 +149,9 @@ impl Tab {
         gate: &dyn Gate,
         again: bool,
     ) -> Result<Attempt> {
+        if filling.is_html {
+            return self.try_fill_rich(element, filling, gate).await;
+        }
         let (Element { world, index, .. }, values) = (element, &filling.values);
         let secret = values.iter().any(|value| secrets.appear_in(value));
         let how = json!({ "secret": secret, "mustChoose": filling.must_choose, "watch": !filling.saves });

@@ -43,11 +43,15 @@ impl Tab {
     }
 
     /// A WebSocket cannot be paused, so plain ones are offline except to hosts that have passed.
-    /// One with TLS can only reach a server that has a certificate for its name.
+    /// One with TLS can only reach a server that has a certificate for its name. `set offline` uses the same rules.
     pub(super) fn restrict_sockets(&self, session: &str) {
         let rule = |pattern: &str, offline: bool| json!({ "urlPattern": pattern, "offline": offline, "latency": 0, "downloadThroughput": -1, "uploadThroughput": -1 });
-        let mut rules: Vec<_> = self.state.borrow().socket_hosts.iter().map(|pattern| rule(pattern, false)).collect();
-        rules.push(rule("ws://*:*/*", true));
+        let state = self.state.borrow();
+        let rules: Vec<_> = match &self.browser.relay {
+            _ if state.offline => vec![rule("", true)],
+            Some(_) => Vec::new(),
+            None => state.socket_hosts.iter().map(|it| rule(it, false)).chain([rule("ws://*:*/*", true)]).collect(),
+        };
         self.cdp.post(session, "Network.emulateNetworkConditionsByRule", json!({ "matchedNetworkConditions": rules }));
     }
 }

@@ -18,6 +18,7 @@ use tokio::sync::{Mutex, Notify};
 use super::cdp::BROWSER;
 use super::instance::POLICY_SECTION;
 use super::profile::cannot;
+use super::recording::{Entry, Recording};
 use super::{Browser, Commander, Launch, NoGate, Profile, Reach, Request, Source};
 use crate::config::Config;
 use crate::failure::{Failure, Result};
@@ -27,6 +28,7 @@ use crate::web::guard::Guard;
 const CARD: &str = "keeper.json";
 const LOCK: &str = "keeper.lock";
 const LONGEST_MESSAGE: u64 = 256 << 20;
+const MOST_NOTED: usize = 10_000;
 /// A person may sign in in the window, and close it before the next command.
 const COOKIE_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -44,6 +46,7 @@ pub struct Card {
 #[derive(Serialize, Deserialize)]
 enum Ask {
     Run { request: Box<Request>, allow_hosts: Vec<String> },
+    Recording { clear: bool },
     Borrow { relay_port: Option<u16> },
     Stop,
 }
@@ -81,6 +84,13 @@ impl Card {
         Ok(self.ask(&Ask::Run { request: Box::new(request), allow_hosts }).await?.0)
     }
 
+    /// What commands have done since the browser started, or since this was last asked to `clear` it.
+    pub async fn recording(&self, clear: bool) -> Result<Recording> {
+        let (recording, _) = self.ask(&Ask::Recording { clear }).await?;
+        serde_json::from_value(recording)
+            .map_err(|error| Failure::lasting(format!("the recording is damaged: {error}")))
+    }
+
     /// Returns once the browser has closed.
     pub async fn stop(&self) -> Result<()> {
         let (_, mut line) = self.ask(&Ask::Stop).await?;
@@ -111,6 +121,7 @@ pub struct Keeper {
     browser: Arc<Browser>,
     commander: Mutex<Commander>,
     allow_hosts: parking_lot::Mutex<Vec<String>>,
+    noted: parking_lot::Mutex<Vec<Entry>>,
     lent: Mutex<()>,
     stop: Notify,
     card: Card,
@@ -147,7 +158,8 @@ impl Keeper {
         browser.profile.write(CARD, &card)?;
         let (commander, allow_hosts, lent, stop) =
             (commander.into(), allow_hosts.into(), Mutex::new(()), Notify::new());
-        Ok(Some(Arc::new(Self { config, browser, commander, allow_hosts, lent, stop, card, listener, lock })))
+        let noted = parking_lot::Mutex::default();
+        Ok(Some(Arc::new(Self { config, browser, commander, allow_hosts, noted, lent, stop, card, listener, lock })))
     }
 
     /// Answers until it is asked to stop, the browser closes, or `interrupted` ends.
@@ -183,6 +195,7 @@ impl Keeper {
                 };
                 line.write(&reply).await
             }
+            Ask::Recording { clear } => line.write(&self.recording(clear)).await,
             Ask::Borrow { relay_port } => self.lend(line, relay_port).await,
             Ask::Stop => {
                 line.write(&done).await?;
@@ -200,7 +213,26 @@ impl Keeper {
             hosts.dedup();
             self.browser.checkpoint.set_guard(Guard::load(&self.config, POLICY_SECTION, &hosts)?);
         }
-        self.commander.lock().await.run(request, &NoGate).await
+        let arrival = self.commander.lock().await.arrival(&request).await?;
+        if let Some(arrival) = arrival {
+            arrival.await?;
+        }
+        let mut commander = self.commander.lock().await;
+        let result = commander.run(request, &NoGate).await;
+        let mut noted = self.noted.lock();
+        noted.extend(commander.take_noted());
+        noted.truncate(MOST_NOTED + 1);
+        result
+    }
+
+    fn recording(&self, clear: bool) -> Result<Json> {
+        let mut noted = self.noted.lock();
+        let entries = if clear { std::mem::take(&mut *noted) } else { noted.clone() };
+        if entries.len() > MOST_NOTED && !clear {
+            return Err(Failure::lasting(format!("more than the limit of {MOST_NOTED} actions have been noted"))
+                .help("begin anew with `openclaw browser export --clear`"));
+        }
+        Ok(json!(Recording { entries, profile: None, allow_hosts: self.allow_hosts.lock().clone() }))
     }
 
     async fn lend(&self, mut line: Line, relay_port: Option<u16>) -> Option<()> {

@@ -211,6 +211,7 @@ impl Tab {
                 [first, ..] if !matches.shown => self.note(format!("{target} is hidden: {}", first.description)),
                 [only] if !matches.doubtful || has_waited || purpose == Purpose::Look => {
                     self.turn_to(&only.world.page);
+                    self.note_located(target, only, purpose).await;
                     return Ok(only.clone());
                 }
                 [only] => self.note(format!("only part of {} matches {target}", only.description)),

@@ -4,6 +4,7 @@
 //! the actions, one file for each family; they find their [`Target`] with the script in `script/`.
 //! A [`Commander`] offers the same actions one command at a time.
 
+mod arguments;
 mod attach;
 mod capture;
 mod cdp;
@@ -12,7 +13,9 @@ mod commander;
 mod cookies;
 pub mod doctor;
 mod download;
+mod emulate;
 mod forms;
+mod inspect;
 mod instance;
 mod intercept;
 pub mod keeper;
@@ -21,11 +24,15 @@ mod launch;
 mod locate;
 mod mend;
 mod navigate;
+mod noting;
+mod panel;
 mod pointer;
 mod pool;
 mod profile;
 pub mod recording;
 mod relay;
+mod requests;
+mod rich;
 mod script;
 mod snapshot;
 mod state;
@@ -36,6 +43,7 @@ mod traces;
 mod traffic;
 mod wait;
 
+pub use arguments::TabChange;
 pub use capture::{Area, unused_name};
 pub use command::{Command, Request};
 pub use commander::{Commander, Reach};
@@ -47,9 +55,11 @@ pub use launch::{Launch, ProfileLock, executable};
 pub use locate::Presence;
 pub use mend::{Finding, Lead, Memo, Notebook, Noting, Subject};
 pub use navigate::{Gate, Location, NoGate, web_address};
+pub use panel::Panel;
 pub use pointer::{Button, Click, Direction};
 pub use pool::Pool;
 pub use profile::{Definition, Profile, Settings, Source};
+pub use requests::{Wanted, without_credentials};
 pub use snapshot::{Format, Snapshot, SnapshotOptions};
 pub use state::DialogAnswer;
 pub use tab::Tab;

@@ -10,6 +10,7 @@ use serde_json::json;
 use url::Url;
 
 use super::Tab;
+use super::requests::RequestLog;
 use super::state::{State, World};
 use super::traffic::{Errand, Outcome, Traffic};
 use crate::failure::{Failure, Result};
@@ -70,6 +71,7 @@ impl Tab {
                 state.on_detached(&session);
             }
             state.traffic.forget_errands();
+            state.requests.iter_mut().for_each(RequestLog::action_begins);
             state.crashed = false;
             state.pages.iter_mut().for_each(|page| page.error = None);
         });
@@ -134,7 +136,10 @@ impl Tab {
 
     pub(super) async fn begin_input(&self, gate: &dyn Gate) -> Result<()> {
         gate.pass().await?;
-        self.state.send_modify(|state| state.traffic.input_begins());
+        self.state.send_modify(|state| {
+            state.traffic.input_begins();
+            state.requests.iter_mut().for_each(RequestLog::action_begins);
+        });
         self.note("the page did not respond to the input");
         Ok(())
     }

@@ -98,6 +98,28 @@ impl Tab {
 
     /// False if the click strayed, in which case the page has seen at most the press.
     async fn press_mouse(&self, element: &Element, point: Point, click: &Click) -> Result<bool> {
+        self.press_at(point, click).await?;
+        Ok(self.call(&element.world, "inputMissed", json!([])).await? != Some(true))
+    }
+
+    /// Clicks whatever is at a point of the window.
+    pub(super) async fn click_at(&self, point: Point, click: &Click, gate: &dyn Gate) -> Result<()> {
+        self.prepare().await?;
+        let (width, height) = self.call_main::<(f64, f64)>("windowSize", json!([])).await?;
+        if !(0.0..width).contains(&point.x) || !(0.0..height).contains(&point.y) {
+            return Err(Failure::lasting(format!("the point is outside the window, which is {width} by {height}")));
+        }
+        if let Some(main) = self.worlds(&self.page()?.id).first() {
+            self.note_spot(None, main, "spotAt", json!([point.x, point.y])).await;
+        }
+        self.check_fields().await?;
+        self.begin_input(gate).await?;
+        self.press_at(point, click).await?;
+        self.after_input(None).await?;
+        self.release_fields().await
+    }
+
+    async fn press_at(&self, point: Point, click: &Click) -> Result<()> {
         let event = |kind: &str, count: u8| {
             let mut event = mouse(kind, point, click.button);
             (event["clickCount"], event["modifiers"]) = (count.into(), Modifier::mask(&click.modifiers).into());
@@ -105,8 +127,7 @@ impl Tab {
         };
         let presses =
             (1..=1 + u8::from(click.double)).flat_map(|n| [event("mousePressed", n), event("mouseReleased", n)]);
-        self.dispatch("Input.dispatchMouseEvent", std::iter::once(moved(point)).chain(presses).collect()).await?;
-        Ok(self.call(&element.world, "inputMissed", json!([])).await? != Some(true))
+        self.dispatch("Input.dispatchMouseEvent", std::iter::once(moved(point)).chain(presses).collect()).await
     }
 
     /// Sends input events to the current page. They may well make it close before it answers.

@@ -1,62 +1,177 @@
-//! Watching what a person does in a tab. `script/record.js` is the part in the page.
+//! What was done in a browser, in the form from which a flow is written.
+//!
+//! A person's actions come from `script/record.js`, and those of commands from `noting.rs`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::cdp::Event;
+use super::cdp::{self, Event};
 use super::state::WORLD;
+use super::traffic::site_of;
 use super::{Tab, Target};
 
 const BINDING: &str = "openclawRecord";
+/// A write that comes later than this after an input is the page's own business, as an autosave is.
+const LONGEST_CAUSE: Duration = Duration::from_secs(3);
 
-#[derive(Debug, Clone, Deserialize)]
-#[serde(tag = "action", rename_all = "lowercase")]
-pub enum Deed {
-    Open {
-        url: String,
-    },
-    Click {
-        target: Target,
-    },
-    Press {
-        key: String,
-    },
-    /// A password is reported without its value.
-    Fill {
-        target: Target,
-        value: Option<Json>,
-    },
-    /// The page only learns the names of the files.
-    Upload {
-        target: Target,
-        files: Vec<String>,
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Recording {
+    pub entries: Vec<Entry>,
+    /// The browser profile, if one was named.
+    pub profile: Option<String>,
+    pub allow_hosts: Vec<String>,
+}
+
+/// An action, or what came of the last one.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Entry {
+    Did(Box<Act>),
+    /// The click opened or closed a panel.
+    Expanded(bool),
+    /// The click closed a banner, whose button this is.
+    Dismissed(Target),
+    /// The click only showed or hid a password.
+    Revealed,
+    /// The page wrote to its site. Without an address, it is not sure that the action was the cause.
+    Sent(Option<String>),
+    /// A dialog was dismissed, or given this text.
+    Answered {
+        dismiss: bool,
+        text: Option<String>,
     },
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Act {
     pub deed: Deed,
+    pub spot: Option<Spot>,
+    /// The step's other options. A password's field has no `value`.
+    pub options: Json,
     /// The address of the page on which it was done.
+    #[serde(default)]
     pub page_url: String,
-    /// A request other than a GET followed it.
-    pub wrote: bool,
 }
 
-pub(super) fn on_request(acts: &mut Vec<Act>, event: &Event, is_unprompted_navigation: bool) {
-    let url = event.text("/request/url");
-    if is_unprompted_navigation {
-        acts.push(Act { deed: Deed::Open { url: url.into() }, page_url: url.into(), wrote: false });
-    } else if let Some(last) = acts.last_mut() {
-        last.wrote |= event.text("/request/method") != "GET" && event.text("/type") != "Ping";
+/// The kind of step that does it again.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Deed {
+    Open,
+    Click,
+    Press,
+    Fill,
+    Select,
+    Type,
+    Upload,
+    Download,
+    Hover,
+    Drag,
+    Wait,
+    Evaluate,
+    /// No step can, so the flow must stop there.
+    Assert,
+}
+
+/// An element, as `script/naming.js` has named it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Spot {
+    pub target: Target,
+    /// A selector for it in any language.
+    pub css: Option<String>,
+    pub takes: Option<Takes>,
+}
+
+/// A field's part in a login.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Takes {
+    Account,
+    Password,
+    NewPassword,
+    Code,
+}
+
+impl Act {
+    pub fn open(url: &str) -> Self {
+        Self { deed: Deed::Open, spot: None, options: json!({ "url": url }), page_url: url.into() }
+    }
+
+    /// Stands for `what`, which cannot be written as a step.
+    pub fn unwritable(what: &str) -> Self {
+        let options = json!({ "that": false, "message": format!("write this step by hand: {what}") });
+        Self { deed: Deed::Assert, spot: None, options, page_url: String::new() }
+    }
+
+    pub fn target(&self) -> Option<&Target> {
+        self.spot.as_ref().map(|spot| &spot.target)
+    }
+
+    pub fn takes(&self) -> Option<Takes> {
+        self.spot.as_ref()?.takes
+    }
+
+    /// Whether this gives a new value to the field of `earlier`.
+    pub fn refills(&self, earlier: &Self) -> bool {
+        [self.deed, earlier.deed] == [Deed::Fill; 2] && self.target() == earlier.target()
+    }
+}
+
+impl From<Act> for Entry {
+    fn from(act: Act) -> Self {
+        Self::Did(Box::new(act))
+    }
+}
+
+/// What a person has been seen to do in a tab.
+#[derive(Default)]
+pub struct Watch {
+    entries: Vec<Entry>,
+    /// When they last acted on the page that is open.
+    last_input: Option<Instant>,
+}
+
+impl Watch {
+    pub(super) fn on_report(&mut self, event: &Event, page_url: &str) {
+        let Ok(mut entry) = cdp::parse::<Entry>(event.text("/payload")) else { return };
+        if let Entry::Did(act) = &mut entry {
+            (act.page_url, self.last_input) = (page_url.into(), Some(Instant::now()));
+            // Each key reports the whole text anew.
+            self.entries.pop_if(|last| matches!(last, Entry::Did(last) if act.refills(last)));
+        }
+        self.entries.push(entry);
+    }
+
+    pub(super) fn on_request(&mut self, event: &Event, page_url: &str, is_unprompted_navigation: bool) {
+        let (url, kind) = (event.text("/request/url"), event.text("/type"));
+        let writes = !matches!(event.text("/request/method"), "GET" | "HEAD" | "OPTIONS") && kind != "Ping";
+        let is_own_site = kind == "Document" || site_of(url) == site_of(page_url);
+        if is_unprompted_navigation {
+            self.entries.push(Act::open(url).into());
+        } else if writes && is_own_site && self.last_input.take().is_some_and(|at| at.elapsed() < LONGEST_CAUSE) {
+            self.entries.push(Entry::Sent(Some(url.into())));
+        }
+    }
+
+    pub(super) fn on_dialog_closed(&mut self, event: &Event) {
+        let text = Some(event.text("/userInput").to_owned()).filter(|text| !text.is_empty());
+        self.entries.push(Entry::Answered { dismiss: event.params["result"] == false, text });
+        // The page has waited for the answer, and only now goes on.
+        self.last_input = Some(Instant::now());
+    }
+
+    /// What a new page sends as it loads is not the doing of the input that led to it.
+    pub(super) fn on_new_page(&mut self) {
+        self.last_input = None;
     }
 }
 
 impl Tab {
     /// Records from the next page on.
     pub fn record(&self) {
-        self.state.send_modify(|state| state.recorded = Some(Vec::new()));
+        self.state.send_modify(|state| state.recorded = Some(Watch::default()));
         self.state.borrow().sessions.keys().for_each(|session| self.record_in(session));
     }
 
@@ -66,17 +181,9 @@ impl Tab {
         self.cdp.post(session, "Page.addScriptToEvaluateOnNewDocument", script);
     }
 
-    /// What has been done so far. Of the keys typed into one field, only the result is kept.
-    pub fn recorded(&self) -> Vec<Act> {
-        let mut acts = self.state.borrow().recorded.clone().unwrap_or_default();
-        acts.dedup_by(|later, earlier| match (&later.deed, &earlier.deed) {
-            (Deed::Fill { target: second, .. }, Deed::Fill { target: first, .. }) if first == second => {
-                std::mem::swap(later, earlier);
-                true
-            }
-            _ => false,
-        });
-        acts
+    /// What has been done so far.
+    pub fn recorded(&self) -> Vec<Entry> {
+        self.state.borrow().recorded.as_ref().map(|watch| watch.entries.clone()).unwrap_or_default()
     }
 
     /// Waits until a person closes the tab. Cookies are saved meanwhile, as the browser may go with it.

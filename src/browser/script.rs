@@ -26,7 +26,11 @@ pub static SOURCE: LazyLock<String> = LazyLock::new(|| {
         include_str!("script/fields.js"),
         include_str!("script/lists.js"),
         include_str!("script/sending.js"),
+        include_str!("script/rich.js"),
+        include_str!("script/naming.js"),
+        include_str!("script/panels.js"),
         include_str!("script/record.js"),
+        include_str!("script/commands.js"),
         include_str!("script/veil.js"),
         include_str!("script/main.js"),
     ];

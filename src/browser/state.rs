@@ -7,7 +7,10 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::cdp::Event;
-use super::recording::{self, Act};
+use super::emulate::Credentials;
+use super::noting::Located;
+use super::recording::Watch;
+use super::requests::RequestLog;
 use super::traffic::{Outcome, Traffic};
 
 /// The name of the isolated world in which our script runs.
@@ -65,6 +68,9 @@ pub struct DialogAnswer {
 pub struct ConsoleLine {
     pub level: String,
     pub text: String,
+    /// No script logged it: it is an error that none caught.
+    #[serde(skip)]
+    pub is_thrown: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -73,6 +79,8 @@ pub struct Download {
     pub filename: String,
     /// Whether it completed, once it has ended.
     pub completed: Option<bool>,
+    /// Where it is, if the browser says.
+    pub path: Option<PathBuf>,
 }
 
 #[derive(Default)]
@@ -104,7 +112,14 @@ pub struct State {
     /// Things that happened by themselves and belong in the log, such as dialogs.
     pub notes: Vec<String>,
     /// What a person has been seen to do, if the tab is being recorded.
-    pub recorded: Option<Vec<Act>>,
+    pub recorded: Option<Watch>,
+    /// The elements that the command under way has found, if it is being noted.
+    pub located: Option<Vec<Located>>,
+    pub requests: Option<RequestLog>,
+    pub offline: bool,
+    pub credentials: Option<Credentials>,
+    /// The stream that holds a finished trace.
+    pub trace: Option<String>,
 }
 
 impl State {
@@ -141,6 +156,7 @@ impl State {
             Some("Page") => self.on_page_event(page, event),
             Some("Network") => self.on_network_event(page, event),
             Some("Runtime") => self.on_runtime_event(page, event),
+            _ if event.method == "Tracing.tracingComplete" => self.trace = Some(event.text("/stream").into()),
             _ if event.method == "Inspector.targetCrashed" => {
                 self.crashed |= self.pages.iter().any(|page| page.session == event.session);
                 self.worlds.retain(|world| world.session != event.session);
@@ -160,6 +176,7 @@ impl State {
                 let old = self.loaders.insert(frame.clone(), event.text("/frame/loaderId").into());
                 old.iter().for_each(|loader| self.traffic.on_document_gone(loader));
             }
+            "Page.javascriptDialogClosed" => self.recorded.iter_mut().for_each(|watch| watch.on_dialog_closed(event)),
             "Page.frameDetached" if event.text("/reason") == "remove" => {
                 self.loaders.remove(&frame).iter().for_each(|loader| self.traffic.on_document_gone(loader));
             }
@@ -189,6 +206,7 @@ impl State {
                 let loads = event.text("/type") != "BackForwardCacheRestore";
                 (page.leaving, page.parsing, page.loading, page.awaited) = (false, loads, loads, false);
                 self.traffic.on_new_page();
+                self.recorded.iter_mut().for_each(Watch::on_new_page);
             }
             "Page.navigatedWithinDocument" => {
                 page.url = event.text("/url").into();
@@ -202,11 +220,12 @@ impl State {
     fn on_network_event(&mut self, page_id: &str, event: &Event) {
         let Some(page) = self.pages.iter_mut().find(|page| page.id == page_id) else { return };
         let id = event.text("/requestId");
+        self.requests.iter_mut().for_each(|log| log.on_event(event));
         match event.method.as_str() {
             "Network.requestWillBeSent" => {
                 let is_navigation = event.text("/type") == "Document" && event.text("/frameId") == page.id;
                 if let Some(recorded) = &mut self.recorded {
-                    recording::on_request(recorded, event, is_navigation && !page.leaving);
+                    recorded.on_request(event, &page.url, is_navigation && !page.leaving);
                 }
                 if is_navigation {
                     (page.request, page.leaving, page.status) = (id.into(), true, None);
@@ -262,24 +281,24 @@ impl State {
             "Runtime.executionContextsCleared" => self.worlds.retain(|world| world.session != event.session),
             "Runtime.consoleAPICalled" => {
                 let words: Vec<String> = event.params["args"].as_array().into_iter().flatten().map(printed).collect();
-                self.log(event.text("/type"), words.join(" "));
+                self.log(event.text("/type"), words.join(" "), false);
             }
-            "Runtime.exceptionThrown" => self.log("error", printed(&event.params["exceptionDetails"]["exception"])),
+            "Runtime.exceptionThrown" => {
+                self.log("error", printed(&event.params["exceptionDetails"]["exception"]), true)
+            }
             "Runtime.bindingCalled" => {
                 let page_url = self.page(page).map(|page| page.url.clone()).unwrap_or_default();
-                if let (Some(recorded), Ok(deed)) = (&mut self.recorded, super::cdp::parse(event.text("/payload"))) {
-                    recorded.push(Act { deed, page_url, wrote: false });
-                }
+                self.recorded.iter_mut().for_each(|watch| watch.on_report(event, &page_url));
             }
             _ => {}
         }
     }
 
-    fn log(&mut self, level: &str, text: String) {
+    fn log(&mut self, level: &str, text: String, is_thrown: bool) {
         if self.console.len() == CONSOLE_LINES {
             self.console.pop_front();
         }
-        self.console.push_back(ConsoleLine { level: level.into(), text });
+        self.console.push_back(ConsoleLine { level: level.into(), text, is_thrown });
     }
 
     pub fn on_download_event(&mut self, event: &Event) {
@@ -287,10 +306,11 @@ impl State {
         match &mut self.download {
             None if event.method == "Browser.downloadWillBegin" => {
                 let filename = event.text("/suggestedFilename").into();
-                self.download = Some(Download { id: id.into(), filename, completed: None });
+                self.download = Some(Download { id: id.into(), filename, ..Download::default() });
             }
             Some(download) if download.id == id && event.text("/state") != "inProgress" => {
                 download.completed = Some(event.text("/state") == "completed");
+                download.path = event.params["filePath"].as_str().map(PathBuf::from);
             }
             _ => {}
         }

@@ -73,6 +73,9 @@ impl Tab {
             self.restrict_sockets(session);
         }
         post("Network.enable", json!({ "maxTotalBufferSize": 0, "maxResourceBufferSize": 0, "maxPostDataSize": 1 }));
+        if self.state.borrow().requests.is_some() {
+            self.keep_responses_in(session);
+        }
         if has_document {
             post("Page.enable", json!({}));
             post("Runtime.enable", json!({}));
@@ -189,6 +192,7 @@ impl Listener for Tab {
             }
             "Page.javascriptDialogOpening" if !self.leaves_dialogs.load(Ordering::Relaxed) => self.answer_dialog(event),
             "Page.fileChooserOpened" => self.choose_files(event),
+            "Fetch.authRequired" => self.answer_challenge(event),
             "Fetch.requestPaused" => {
                 let (id, url) = (event.text("/requestId").into(), event.text("/request/url").into());
                 tokio::spawn(self.judge_request(event.session.clone(), id, url));

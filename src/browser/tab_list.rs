@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value as Json, json};
 
 use super::cdp::BROWSER;
-use super::{Browser, Tab};
+use super::{Browser, Command, Tab, TabChange};
 use crate::failure::{Failure, Result};
 
 pub struct TabList {
@@ -62,6 +62,29 @@ impl TabList {
         self.turn_to(id, !self.leaves_open).await
     }
 
+    /// The command that a `tab` command stands for. A number is a place in the list, from 1 on.
+    pub async fn spell_out(&mut self, change: Option<TabChange>) -> Result<Command> {
+        let tabs = self.list().await?;
+        let id = |given: String| {
+            let placed = given.parse::<usize>().ok().and_then(|place| tabs.get(place.checked_sub(1)?)?["id"].as_str());
+            placed.map_or(given, str::to_owned)
+        };
+        Ok(match change {
+            None => Command::Tabs,
+            Some(TabChange::New { label }) => Command::Open { url: "about:blank".into(), label },
+            Some(TabChange::Select { tab }) => Command::Focus { id: id(tab) },
+            Some(TabChange::Close { tab }) => Command::Close { id: tab.map(id) },
+            Some(TabChange::Label { tab, label }) => {
+                let current = self.current.clone();
+                let page = self.choose(Some(&id(tab))).await?.page()?.id;
+                self.labels.retain(|_, labelled| *labelled != page);
+                self.labels.insert(label, page);
+                self.current = current;
+                Command::Tabs
+            }
+        })
+    }
+
     /// The tab last used, if it is still open.
     pub fn current(&self) -> Option<Arc<Tab>> {
         self.current.clone().filter(|tab| !tab.state.borrow().pages.is_empty())
@@ -97,6 +120,7 @@ impl TabList {
             None => {
                 let tab = self.browser.take_tab(page, ours).await?;
                 *tab.next_ref.lock() = self.next_ref.clone();
+                tab.keep_responses();
                 self.taken.push(tab.clone());
                 tab
             }

@@ -112,6 +112,16 @@ impl Traffic {
         self.errands[self.earlier..].iter().any(Errand::writes)
     }
 
+    /// The addresses on the page's own site to which inputs have written.
+    pub fn writes_to_own_site(&self) -> impl Iterator<Item = &str> {
+        self.errands.iter().filter(|errand| errand.writes() && errand.is_own_site).map(|errand| errand.url.as_str())
+    }
+
+    /// Whether a write of the last input has succeeded, to an address that `test` accepts.
+    pub fn last_input_delivered(&self, test: impl Fn(&str) -> bool) -> bool {
+        self.errands[self.earlier..].iter().any(|errand| errand.writes() && errand.succeeded() && test(&errand.url))
+    }
+
     pub fn is_collecting(&self) -> bool {
         self.collecting
     }
@@ -225,12 +235,12 @@ impl Traffic {
 }
 
 /// A query may hold a token.
-fn without_query(url: &str) -> &str {
+pub fn without_query(url: &str) -> &str {
     url.split(['?', '#']).next().unwrap_or_default()
 }
 
 /// The last two labels of the host, which `www.example.org` and `api.example.org` share.
-fn site_of(url: &str) -> Option<String> {
+pub fn site_of(url: &str) -> Option<String> {
     let url = Url::parse(url).ok()?;
     let labels = |domain: &str| domain.rsplit('.').take(2).collect::<Vec<_>>().join(".");
     url.domain().map(labels).or_else(|| url.host_str().map(str::to_owned))

@@ -24,6 +24,8 @@ pub struct Conditions {
     pub url: Option<String>,
     /// A visible element matches this CSS selector.
     pub css: Option<String>,
+    /// The last input has written to such an address, with success.
+    pub sent: Option<String>,
     /// Loading has got this far.
     pub load: Option<Load>,
     /// This JavaScript gives something true.
@@ -84,9 +86,14 @@ impl Tab {
 
     /// The first condition that does not hold, in words.
     async fn unmet(&self, page: &Page, conditions: &Conditions) -> Result<Option<String>> {
-        let Conditions { text, text_gone, url, css, load, script } = conditions;
+        let Conditions { text, text_gone, url, css, sent, load, script } = conditions;
         if let Some(pattern) = url.as_ref().filter(|pattern| !url_matches(pattern, &page.url)) {
             return Ok(Some(format!("the address does not match \"{pattern}\"")));
+        }
+        if let Some(pattern) = sent
+            && !self.state.borrow().traffic.last_input_delivered(|url| url_matches(pattern, url))
+        {
+            return Ok(Some(format!("the site has accepted nothing at an address that matches \"{pattern}\"")));
         }
         if load.is_some_and(|load| !self.has_loaded(page, load)) {
             return Ok(Some("the page did not finish loading".into()));

@@ -6,6 +6,7 @@ mod backup;
 mod browser;
 mod doctor;
 mod driver;
+mod export;
 mod flow;
 mod foreground;
 mod items;

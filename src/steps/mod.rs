@@ -79,6 +79,7 @@ kinds! {
     browser::Upload,
     browser::Download,
     browser::Wait,
+    browser::Response,
     browser::Screenshot,
     browser::Pdf,
     browser::Evaluate,

@@ -6,6 +6,7 @@ pub mod command;
 mod html;
 pub mod javascript;
 mod json;
+pub mod markdown;
 mod markup;
 pub mod programs;
 mod shell;

@@ -5,6 +5,7 @@ import { CHECKABLE, isChecked, isEditor, isEnabled, isPassword, labelsOf, namesO
 import { copiedText, moveToEnd, paste, selectAll } from './editors.js';
 import { elementsIn, focusedElement, holds, is, isVisible, tidy } from './dom.js';
 import { fitter, isField, isFileInput, isRadioGroup } from './find.js';
+import { BLOCK_LIST } from './rich.js';
 import { isAnyEditor, isCodeEditor, isEditorFrame, widgetOf } from './widgets.js';
 
 /**
@@ -32,6 +33,8 @@ export function fieldOf(element) {
   const standIn = (/** @type {Element} */ it) => widgetOf(it)?.face ?? it;
   if (isField(element) || (element instanceof HTMLElement && element.isContentEditable)) return standIn(element);
   if (element instanceof HTMLLabelElement && element.control) return standIn(element.control);
+  const blocks = is(element, BLOCK_LIST) ? null : element.querySelector(BLOCK_LIST);
+  if (blocks) return blocks;
   const inner = elementsIn(element).filter((it) => (isField(it) && isVisible(it)) || isAnyEditor(it));
   const fields = new Set(inner.map(standIn));
   return fields.size === 1 ? [...fields][0] : standIn(element);

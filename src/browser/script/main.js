@@ -2,13 +2,16 @@
 
 import { aim, expectInput, inputMissed, installGuard, throughFrame } from './aim.js';
 import { describe, isEnabled, labelsOf, looksClickable, namesOf, treatAsPassword } from './aria.js';
+import { clickOutcome, highlight, spotAt, spotForCommand, storage } from './commands.js';
 import { closest, elementsIn, floats, focusedElement, is, isVisible, textOf, tidy } from './dom.js';
 import { nextChange, nextFrame, nextTask, parentOf } from './dom.js';
 import { fieldOf, fileInputOf, focusForTyping, mismatch, planFill, receiverOf, setByScript } from './fields.js';
 import { RANK, find, isControl, nearest } from './find.js';
 import { pick } from './lists.js';
 import { portray, portrayText, seekAgain, seekTextAgain, spotlight } from './mend.js';
+import { expansionOf } from './panels.js';
 import { record } from './record.js';
+import { fillRich, haveSameWords, planRich } from './rich.js';
 import { fillEnded, installFormGuard, lostValue, releaseFields, watchField } from './sending.js';
 import { elementByRef, numberOf, snapshot } from './snapshot.js';
 import { drawnText, veil } from './veil.js';
@@ -312,9 +315,25 @@ const api = {
     if (refs.length > 0) document.documentElement.append(layer);
   },
 
+  /** @param {number} index @param {string} html @param {boolean} watch */
+  planRich: (index, html, watch) => planRich(found[index], html, watch),
+  /** @param {number} index @param {string} html */
+  pasteHtml: (index, html) => fillRich(/** @type {HTMLElement} */ (found[index]), html),
+  /** @param {number} index */
+  expansion: (index) => (found[index]?.isConnected ? expansionOf(found[index]) : null),
+  /** @param {number} index @param {Purpose} purpose */
+  spot: (index, purpose) => spotForCommand(found[index], purpose),
+  /** @param {number} index @param {number} milliseconds */
+  highlight: (index, milliseconds) => highlight(found[index], milliseconds),
+  clickOutcome,
+  haveSameWords,
+  spotAt,
+  storage,
+
   /** @param {string} binding The function through which actions reach the Rust side. */
   record: (binding) => record((action) => Reflect.get(globalThis, binding)(JSON.stringify(action))),
   place: () => [document.title, location.href],
+  windowSize: () => [innerWidth, innerHeight],
   address: () => location.href,
   focusIsOnOneLine: () => focusedElement() instanceof HTMLInputElement,
   html,

@@ -1,15 +1,15 @@
 //! Handing the browser to a person: to sign in, or to show what a flow should do.
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
 
 use clap::Args;
 
+use super::Call;
 use super::lifecycle::{Start, interruption};
-use super::{Call, flow_text};
 use crate::browser::keeper::Card;
-use crate::browser::recording::Act;
+use crate::browser::recording::{Entry, Recording};
 use crate::browser::{Browser, Launch, Source, web_address};
+use crate::cli::export::FlowFile;
 use crate::cli::output::{note, say};
 use crate::failure::{Failure, Result};
 
@@ -25,9 +25,8 @@ pub struct Session {
 pub struct Record {
     #[command(flatten)]
     session: Session,
-    /// The file to write. Default: standard output
-    #[arg(long, short, visible_alias = "output")]
-    out: Option<PathBuf>,
+    #[command(flatten)]
+    file: FlowFile,
 }
 
 pub async fn login(call: &Call, session: Session) -> Result<()> {
@@ -36,26 +35,14 @@ pub async fn login(call: &Call, session: Session) -> Result<()> {
     Ok(())
 }
 
-pub async fn record(call: &Call, Record { session, out }: Record) -> Result<()> {
-    if let Some(file) = out.as_ref().filter(|file| file.exists()) {
-        return Err(Failure::usage(format!("{} exists already", file.display())).help("name another file"));
-    }
-    let acts = hand_over(call, &session, true).await?;
-    let flow = flow_text::write(&acts, call.common.browser_profile.as_deref(), &call.common.allow_host);
-    let Some(file) = out else {
-        say(flow.trim_end());
-        return Ok(());
-    };
-    let written = std::path::absolute(&file).and_then(|path| crate::formats::disk::replace(&path, flow.as_bytes()));
-    // What a person has just done is not lost to a folder that cannot be written.
-    written
-        .inspect_err(|_| say(&flow))
-        .map_err(|error| Failure::lasting(format!("cannot write {}: {error}", file.display())))?;
-    note(format_args!("wrote {}", file.display()));
-    Ok(())
+pub async fn record(call: &Call, Record { session, file }: Record) -> Result<()> {
+    file.check_unused()?;
+    let entries = hand_over(call, &session, true).await?;
+    let (profile, allow_hosts) = (call.common.browser_profile.clone(), call.common.allow_host.clone());
+    file.write(&Recording { entries, profile, allow_hosts }, "Recorded with `openclaw browser record`.")
 }
 
-async fn hand_over(call: &Call, Session { url, browser: start }: &Session, records: bool) -> Result<Vec<Act>> {
+async fn hand_over(call: &Call, Session { url, browser: start }: &Session, records: bool) -> Result<Vec<Entry>> {
     web_address(url)?;
     let headless =
         start.headless || call.config.env("OPENCLAW_BROWSER_HEADLESS").is_some() && call.profile.headless == Some(true);

@@ -1,7 +1,7 @@
 //! `openclaw browser`: profiles, the running browser, and one command at a time.
 
+mod batch;
 mod by_hand;
-mod flow_text;
 mod lifecycle;
 mod profiles;
 mod show;
@@ -13,6 +13,9 @@ use std::sync::Arc;
 use clap::{Args, Subcommand};
 
 use super::Exit;
+use super::export::FlowFile;
+use crate::browser::keeper::Card;
+use crate::browser::recording::Recording;
 use crate::browser::{self, Profile, Request};
 use crate::config::Config;
 use crate::failure::Result;
@@ -65,6 +68,16 @@ enum Command {
     Login(by_hand::Session),
     /// Write a flow from what you do in the browser
     Record(by_hand::Record),
+    /// Write a flow from the commands given since the browser started
+    Export {
+        #[command(flatten)]
+        file: FlowFile,
+        /// Write nothing, and forget them
+        #[arg(long, conflicts_with = "out")]
+        clear: bool,
+    },
+    /// Run several commands, given as JSON
+    Batch(batch::Batch),
     #[command(flatten)]
     Act(browser::Command),
     /// The process that `start` leaves behind
@@ -97,6 +110,8 @@ pub async fn run(Options { common, command }: Options, config: Arc<Config>) -> R
         Command::Profiles(command) => profiles::run(&call, command).await?,
         Command::Login(session) => by_hand::login(&call, session).await?,
         Command::Record(record) => by_hand::record(&call, record).await?,
+        Command::Export { file, clear } => export(&call, &file, clear).await?,
+        Command::Batch(batch) => return batch::run(&call, batch).await,
         Command::Act(command) => {
             let keeper = lifecycle::start(&call, &lifecycle::Start::default()).await?;
             let Common { target_id, timeout, allow_host, json, .. } = call.common;
@@ -105,4 +120,14 @@ pub async fn run(Options { common, command }: Options, config: Arc<Config>) -> R
         }
     }
     Ok(Exit::Succeeded)
+}
+
+async fn export(call: &Call, file: &FlowFile, clear: bool) -> Result<()> {
+    file.check_unused()?;
+    let recording = match Card::of(&call.profile) {
+        Some(keeper) => keeper.recording(clear).await?,
+        None => Recording::default(),
+    };
+    let recording = Recording { profile: call.common.browser_profile.clone(), ..recording };
+    if clear { Ok(()) } else { file.write(&recording, "Exported from a series of `openclaw browser` commands.") }
 }

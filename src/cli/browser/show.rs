@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use crate::browser::Command;
+use crate::browser::{Command, TabChange};
 use crate::cli::output::{note, say, say_json, table};
 use crate::failure::printable;
 
@@ -24,7 +24,7 @@ pub fn result(command: &Command, result: &Json, as_json: bool) {
     list("notes").for_each(|text| note(plain(text)));
     match command {
         _ if result["path"].is_string() => say(field("path")),
-        Command::Tabs => {
+        Command::Tabs | Command::Tab { change: None | Some(TabChange::Label { .. }) } => {
             let row = |tab: &Json| {
                 let [id, label, title, url] = ["id", "label", "title", "url"].map(|field| plain(&tab[field]));
                 [if tab["current"] == true { format!("{id} *") } else { id }, label, title, url]
@@ -41,7 +41,20 @@ pub fn result(command: &Command, result: &Json, as_json: bool) {
         Command::Console { .. } => {
             list("messages").for_each(|line| say(format_args!("[{}] {}", plain(&line["level"]), plain(&line["text"]))));
         }
-        Command::Close { .. } => say(format_args!("closed {}", field("id"))),
+        Command::Errors { .. } => list("errors").for_each(|error| say(plain(&error["message"]))),
+        Command::Requests { .. } => {
+            let row = |request: &Json| {
+                let [method, status, error, kind, url] =
+                    ["method", "status", "error", "resourceType", "url"].map(|field| plain(&request[field]));
+                [method, if status.is_empty() { error } else { status }, kind, url]
+            };
+            table(["METHOD", "STATUS", "TYPE", "URL"], list("requests").map(row));
+        }
+        Command::ResponseBody { .. } => say(plain(&result["response"]["body"])),
+        Command::Storage { .. } => say_json(&result["values"]),
+        Command::Close { .. } | Command::Tab { change: Some(TabChange::Close { .. }) } => {
+            say(format_args!("closed {}", field("id")))
+        }
         _ => say(format_args!("{} {}", field("id"), field("url"))),
     }
     if result["imagePath"].is_string() {

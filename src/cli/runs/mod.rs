@@ -6,9 +6,9 @@ mod history;
 
 use clap::Subcommand;
 
-use super::Exit;
 use super::driver::Driver;
 use super::foreground::RunFlags;
+use super::{Exit, export};
 use crate::failure::Result;
 use crate::store::Decision;
 
@@ -36,6 +36,8 @@ pub enum RunsCommand {
     Reject(decide::AnswerArgs),
     /// Stop a run for good
     Cancel { run: String },
+    /// Write the browser calls of an `agent` step as a flow that needs no model
+    Export(export::ExportArgs),
     /// Drop old history and shrink the store
     Prune(history::PruneArgs),
 }
@@ -53,6 +55,7 @@ pub async fn main(command: RunsCommand, driver: Driver) -> Result<Exit> {
         RunsCommand::Approve(args) => decide::answer(&driver, args, Decision::Approve).await,
         RunsCommand::Reject(args) => decide::answer(&driver, args, Decision::Reject).await,
         RunsCommand::Cancel { run } => decide::cancel(&driver, &run).await,
+        RunsCommand::Export(args) => export::run(&driver, &args),
         RunsCommand::Prune(args) => history::prune(&driver, args).await,
     }
 }

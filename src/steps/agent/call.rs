@@ -120,6 +120,7 @@ fn as_text(kind: &str, output: Json) -> String {
     let repeats: &[&str] = match kind {
         "http" | "exec" | "model_exec" => &["json"],
         "fetch" => &["data"],
+        "browser_command" => &["recording"],
         _ => &[],
     };
     match output {

@@ -2,11 +2,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::commit::{Commits, Mark};
 use super::login::Login;
+use super::response::Response;
 use super::session::Errands;
 use super::visit::Visit;
 use crate::browser::{Commander, Pool, Reach, Target};
@@ -30,16 +31,24 @@ pub struct Block {
     /// `false` shows the browser's window.
     headless: Option<bool>,
     /// `false` says that the block changes nothing, which makes it a read.
-    #[expect(dead_code, reason = "it is read as written, into `commits`")]
+    #[expect(dead_code, reason = "it is read as written, into `foreseen`")]
     commit: Option<bool>,
     #[serde(default)]
     #[schemars(skip)]
+    foreseen: Foreseen,
+}
+
+/// What the block must know of its steps before they run.
+#[derive(Default, Serialize, Deserialize)]
+struct Foreseen {
     commits: Commits,
+    /// A `response` step may ask for an answer that came before it.
+    reads_responses: bool,
 }
 
 impl Step for Block {
     const NAME: &'static str = "browser";
-    const NOT_PREVIEWED: &'static [&'static str] = &["login", "commits"];
+    const NOT_PREVIEWED: &'static [&'static str] = &["login", "foreseen"];
     const COMMITS_ITSELF: bool = true;
     type Output = Json;
 
@@ -56,7 +65,8 @@ impl Step for Block {
     }
 
     fn derived(written: &Json) -> Option<(&'static str, Json)> {
-        Some(("commits", json!(Commits::of(written).ok()?)))
+        let foreseen = Foreseen { commits: Commits::of(written).ok()?, reads_responses: Response::is_among(written) };
+        Some(("foreseen", json!(foreseen)))
     }
 
     fn timeout(&self, _: &Config) -> Option<Duration> {
@@ -68,7 +78,10 @@ impl Step for Block {
         let browser = cx.browsers()?.browser(self.profile.as_deref(), self.headless, &log).await?;
         let tab = browser.new_tab().await?;
         tab.dismiss(self.dismiss.clone());
-        let visit = Arc::new(Visit::new(tab, self.login, self.commits, Errands::new(cx, self.dismiss), cx));
+        if self.foreseen.reads_responses {
+            tab.keep_responses();
+        }
+        let visit = Arc::new(Visit::new(tab, self.login, self.foreseen.commits, Errands::new(cx, self.dismiss), cx));
         let outcome = match cx.run_steps(self.steps, "", visit.clone()).await {
             Ok(outputs) => visit.conclude(cx).await.map(|()| outputs),
             Err(failure) => Err(failure),

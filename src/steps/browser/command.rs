@@ -8,17 +8,34 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
+use crate::browser::recording::Recording;
 use crate::browser::{Commander, Gate, Request};
 use crate::config::Config;
 use crate::failure::{Failure, Result};
 use crate::steps::{Context, Placement, Resources, Role, Step};
 
-/// Commands and arguments that reach files or cookies, or could submit without being recorded as an effect.
-const WITHHELD: &[&str] = &["upload", "download", "pdf", "cookies", "paths", "path", "out", "fields_file", "slowly"];
-/// A script can read a site's tokens, which are no secret that we know to hide.
-const SCRIPTING: &[&str] = &["evaluate", "fn"];
+/// Commands and arguments that reach files, cookies or settings, or could submit without being recorded as an effect.
+/// `tab` only spells others differently.
+const WITHHELD: &[&str] = &[
+    "upload",
+    "download",
+    "waitfordownload",
+    "pdf",
+    "trace",
+    "cookies",
+    "storage",
+    "set",
+    "tab",
+    "paths",
+    "path",
+    "out",
+    "fields_file",
+    "slowly",
+];
+/// A script or the body of an answer can show a site's tokens, which are no secret that we know to hide.
+const SCRIPTING: &[&str] = &["evaluate", "fn", "responsebody", "max_chars"];
 
 /// Works a real browser, one action at a time. Open a page, take a snapshot, and name elements by their refs in it.
 #[derive(Deserialize, JsonSchema)]
@@ -81,6 +98,9 @@ impl Step for BrowserCommand {
             .as_object_mut()
             .into_iter()
             .for_each(|result| result.retain(|name, _| name != "refs" && name != "nodes"));
+        let (entries, allow_hosts) = (commander.take_noted(), cx.allow_hosts.to_vec());
+        // For `runs export`. The model is not shown it.
+        result["recording"] = json!(Recording { entries, profile: self.profile, allow_hosts });
         Ok(result)
     }
 }

@@ -9,6 +9,8 @@ use crate::failure::{Failure, Result};
 use crate::steps::{Mistake, Placement, Step, is_template};
 
 const NO_TEMPLATE: &str = "`commit` is read before the run starts, so it cannot be a template";
+/// A click with one of these only opens or closes a panel.
+pub(super) const PANEL_OPTIONS: [&str; 2] = ["expanded", "shows"];
 
 /// What one input has to do with the commit point.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,9 +41,11 @@ impl Mark {
                 let has_entries = [Fill::NAME, Select::NAME].contains(&kind.name);
                 let entries = has_entries.then(|| written_entries(options.clone())).flatten();
                 for input in entries.as_deref().unwrap_or(std::slice::from_ref(options)) {
-                    let option = |name| step.get(name).unwrap_or(&input[name]);
+                    let option = |name: &str| step.get(name).unwrap_or(&input[name]);
                     let submit = !option("submit").is_null() && flag(option("submit")) != Some(false);
-                    strongest = strongest.max(Self::of(kind.name, written_commit(option("commit"))?, submit));
+                    let is_for_panel = PANEL_OPTIONS.iter().any(|name| !option(name).is_null());
+                    let commit = written_commit(option("commit"))?.or(is_for_panel.then_some(false));
+                    strongest = strongest.max(Self::of(kind.name, commit, submit));
                 }
             }
         }
@@ -82,7 +86,7 @@ impl Commits {
     }
 }
 
-fn written_commit(written: &Json) -> Result<Option<bool>, Mistake> {
+pub(super) fn written_commit(written: &Json) -> Result<Option<bool>, Mistake> {
     if written.as_str().is_some_and(is_template) { Err(Mistake::new("commit", NO_TEMPLATE)) } else { Ok(flag(written)) }
 }
 

@@ -10,24 +10,67 @@ use super::commit::Mark;
 use super::{Visit, action, aimed, names_target, required};
 use crate::browser::{Filling, field_values};
 use crate::failure::{Failure, Result};
-use crate::steps::{Context, Step};
+use crate::steps::{Context, Markup, Step};
+use crate::syntax::{Syntax, markdown};
+use crate::web::html;
 
-/// Text, a number, true or false for a checkbox, a list for several choices, or null to clear.
+/// Text, a number, true or false for a checkbox, a list for several choices, `html` or `markdown` for an editor,
+/// or null to clear.
 #[derive(Deserialize, JsonSchema)]
 #[serde(transparent)]
 struct Value(#[schemars(schema_with = "value_schema")] Json);
 
-fn value_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+fn value_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
     let given = json!({ "type": ["string", "boolean", "number", "array"], "items": { "type": "string" } });
-    schemars::json_schema!({ "anyOf": [given, { "type": "null" }] })
+    let mut formatted = json!({ "type": "object", "properties": {}, "additionalProperties": false });
+    for (format, name) in FORMATS.into_iter().zip(["HTML", "Markdown"]) {
+        formatted["properties"][format] = json!(generator.subschema_for::<Markup>());
+        formatted["properties"][format]["description"] = format!("{name} for a rich editor.").into();
+    }
+    schemars::json_schema!({ "anyOf": [given, formatted, { "type": "null" }] })
 }
+
+/// The keys that give an editor formatted text.
+const FORMATS: [&str; 2] = ["html", "markdown"];
+
+impl Value {
+    /// The cleaned HTML, if this is formatted text.
+    fn html(&self) -> Result<Option<String>> {
+        let Some(given) = self.0.as_object().filter(|given| given.len() == 1) else { return Ok(None) };
+        let markup = |written: &Json| Markup::deserialize(written).map_err(|error| Failure::usage(error.to_string()));
+        let html = match FORMATS.map(|format| given.get(format)) {
+            [Some(written), _] => Syntax::Html.fill(&markup(written)?)?,
+            [_, Some(written)] => markdown::to_html(&markup(written)?, html::from_markdown),
+            _ => return Ok(None),
+        };
+        html::clean(&html).map(Some)
+    }
+}
+
+/// The schema of an entry: with a `value`, or with one of [`FORMATS`] in its place.
+fn entry_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    let plain = Entry::json_schema(generator).to_value();
+    let markup = generator.subschema_for::<Markup>();
+    let formatted = FORMATS.map(|format| {
+        let mut entry = plain.clone();
+        entry["properties"].as_object_mut().into_iter().for_each(|all| drop(all.shift_remove("value")));
+        (entry["properties"][format], entry["required"]) = (json!(markup), json!([format]));
+        entry
+    });
+    schemars::json_schema!({ "anyOf": [plain, formatted[0], formatted[1]] })
+}
+
+#[derive(JsonSchema)]
+#[serde(transparent)]
+struct WrittenEntry(#[schemars(schema_with = "entry_schema")] ());
 
 aimed! {
     /// A field and its value.
     pub struct Entry {
         /// Text that it shows.
         text,
-        /// Text, true or false for a checkbox, or a list for several choices.
+        /// Text, true or false for a checkbox, a list for several choices, or `{ html }` or `{ markdown }` for an
+        /// editor. Those two may also stand in place of `value`.
         value: Value,
         /// `true` makes this the block's commit point, for a field that saves itself.
         commit: Option<bool>,
@@ -40,8 +83,8 @@ aimed! {
 #[expect(dead_code)]
 enum Written {
     ByLabel(BTreeMap<String, Value>),
-    Several(Vec<Entry>),
-    One(Box<Entry>),
+    Several(Vec<WrittenEntry>),
+    One(WrittenEntry),
 }
 
 /// Fields with their values, in the order in which they were written.
@@ -56,10 +99,11 @@ pub(super) fn written_entries(mut written: Json) -> Option<Vec<Json>> {
     {
         options.insert("value".into(), value);
     }
-    let is_entry = names_target(&written) && written.get("value").is_some();
+    let has_value = ["value"].iter().chain(&FORMATS).any(|key| written.get(key).is_some());
+    let is_entry = names_target(&written) && has_value;
     match written {
-        Json::Array(entries) => Some(entries),
-        one if is_entry => Some(vec![one]),
+        Json::Array(entries) => Some(entries.into_iter().map(with_format_as_value).collect()),
+        one if is_entry => Some(vec![with_format_as_value(one)]),
         Json::Object(mut fields) => {
             let commit = fields.get("commit").and_then(Json::as_bool).inspect(|_| drop(fields.shift_remove("commit")));
             let entry = |(label, value)| json!({ "target": label, "value": value, "commit": commit });
@@ -67,6 +111,15 @@ pub(super) fn written_entries(mut written: Json) -> Option<Vec<Json>> {
         }
         _ => None,
     }
+}
+
+fn with_format_as_value(mut entry: Json) -> Json {
+    if let Some(options) = entry.as_object_mut().filter(|options| !options.contains_key("value"))
+        && let Some((format, text)) = FORMATS.iter().find_map(|format| options.shift_remove_entry(*format))
+    {
+        options.insert("value".into(), json!({ format: text }));
+    }
+    entry
 }
 
 impl TryFrom<Json> for Entries {
@@ -91,8 +144,12 @@ impl Entries {
         let filling = || async {
             for entry in &self.0 {
                 let mark = Mark::of(kind, entry.commit, false);
-                let values = field_values(&entry.value.0)?;
-                let filling = Filling { values, must_choose: kind == Select::NAME, saves: mark == Mark::Commits };
+                let (values, is_html) = match entry.value.html()? {
+                    Some(html) => (vec![html], true),
+                    None => (field_values(&entry.value.0)?, false),
+                };
+                let filling =
+                    Filling { values, is_html, must_choose: kind == Select::NAME, saves: mark == Mark::Commits };
                 visit.tab.fill(&required(entry.target())?, &filling, &cx.secrets, &visit.gate(cx, mark)).await?;
             }
             Ok(())

@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::commit::Mark;
+use super::commit::{Mark, PANEL_OPTIONS, written_commit};
 use super::visit::Submission;
 use super::{Visit, action, aimed, check_target, required, shown};
-use crate::browser::{self, Button, DialogAnswer, Direction, Modifier, Target};
+use crate::browser::{self, Button, DialogAnswer, Direction, Modifier, Panel, Target};
 use crate::failure::Result;
 use crate::steps::{Context, Mistake, Step};
 
@@ -29,6 +29,10 @@ aimed! {
         text,
         /// `true` makes this the block's commit point; `false` says that it changes nothing.
         commit: Option<bool>,
+        /// `true` clicks only if the button's panel is closed, and waits until it is open. `false` closes it.
+        expanded: Option<bool>,
+        /// Something in the panel: clicks only if that is not visible, and waits until it is.
+        shows: Option<Target>,
         /// Click twice.
         #[serde(default)]
         double: bool,
@@ -49,7 +53,13 @@ impl Step for Click {
     type Output = ();
 
     fn check(written: &Json) -> Result<(), Mistake> {
-        check_target(written)
+        match PANEL_OPTIONS.map(|option| !written[option].is_null()) {
+            [true, true] => Err(Mistake::new("shows", "give either `expanded` or `shows`")),
+            [true, _] | [_, true] if written_commit(&written["commit"])? == Some(true) => {
+                Err(Mistake::new("commit", "a click that may be left out cannot be the commit point"))
+            }
+            _ => check_target(written),
+        }
     }
 
     fn describe(&self) -> String {
@@ -59,11 +69,15 @@ impl Step for Click {
     async fn run(self, cx: &Context) -> Result<()> {
         let (visit, target) = (Visit::of(cx)?, required(self.target())?);
         let dialog = dialog_answer(self.dialog, self.answer);
-        let mark = Mark::of(Self::NAME, self.commit, false);
+        let panel = self.expanded.map(Panel::Expanded).or(self.shows.map(Panel::Showing));
+        let mark = if panel.is_some() { Mark::Harmless } else { Mark::of(Self::NAME, self.commit, false) };
         let gate = visit.gate(cx, Submission { mark, dialog, subject: target.to_string() });
         let click =
             browser::Click { button: self.button.unwrap_or_default(), double: self.double, modifiers: self.modifiers };
-        visit.act(cx, || visit.tab.click(&target, &click, &gate)).await
+        match &panel {
+            Some(panel) => visit.act(cx, || visit.tab.click_for(&target, panel, &click, &gate)).await,
+            None => visit.act(cx, || visit.tab.click(&target, &click, &gate)).await,
+        }
     }
 }
 

@@ -68,6 +68,8 @@ pub struct Wait {
     url: Option<String>,
     /// A visible element matches this CSS selector.
     css: Option<String>,
+    /// The last action has sent something to an address that matches this, and the site has accepted it.
+    sent: Option<String>,
     /// Loading has got this far.
     load: Option<Load>,
     /// This JavaScript gives something true.
@@ -82,6 +84,7 @@ impl Wait {
             text_gone: self.text_gone.clone(),
             url: self.url.clone(),
             css: self.css.clone(),
+            sent: self.sent.clone(),
             load: self.load,
             script: self.script.as_ref().map(javascript::fill),
         }
@@ -102,12 +105,17 @@ impl Step for Wait {
         match written.as_object().is_some_and(|options| options.values().any(|value| !value.is_null())) {
             true => Ok(()),
             false => Err(Mistake::new("text", "no condition is given")
-                .help("give `text`, `text_gone`, `url`, `css`, `load` or `fn`")),
+                .help("give `text`, `text_gone`, `url`, `css`, `sent`, `load` or `fn`")),
         }
     }
 
     fn describe(&self) -> String {
-        [&self.text, &self.text_gone, &self.url, &self.css].into_iter().flatten().next().cloned().unwrap_or_default()
+        [&self.text, &self.text_gone, &self.url, &self.css, &self.sent]
+            .into_iter()
+            .flatten()
+            .next()
+            .cloned()
+            .unwrap_or_default()
     }
 
     async fn run(self, cx: &Context) -> Result<()> {

@@ -82,7 +82,7 @@ impl BrowserSession {
 
 /// The conditions, unless one of them is a script.
 fn without_browser(conditions: &Conditions) -> Option<Detect> {
-    let Conditions { text, text_gone, url, css, script, load: _ } = conditions.clone();
+    let Conditions { text, text_gone, url, css, script, load: _, sent: _ } = conditions.clone();
     script.is_none().then_some(Detect { url, text, text_gone, css, ..Detect::default() })
 }
 

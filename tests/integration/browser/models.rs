@@ -31,6 +31,10 @@ fn an_agent_publishes_and_reaches_no_script_file_or_cookie() {
         json!({ "action": "upload", "paths": ["flow.yaml"] }),
         json!({ "action": "screenshot", "out": "flow.yaml" }),
         json!({ "action": "cookies" }),
+        json!({ "action": "storage", "area": "local" }),
+        json!({ "action": "responsebody", "url": "/" }),
+        json!({ "action": "set", "setting": { "headers": { "headers": {} } } }),
+        json!({ "action": "trace", "phase": "start" }),
     ];
     let model = scripted(vec![publish(&site, &withheld), says("Posted.")]);
     project(FLOW, &model).run().exits(0);

@@ -9,7 +9,7 @@ use super::{page, project};
 use crate::support::Site;
 
 /// A form with these fields, whose `script` runs once the `files` from `node_modules` are loaded.
-fn form(files: &str, fields: &str, script: &str) -> Site {
+pub(super) fn form(files: &str, fields: &str, script: &str) -> Site {
     let modules = Path::new(env!("CARGO_MANIFEST_DIR")).join("node_modules");
     let tag = |file: &str| {
         assert!(modules.join(file).exists(), "{file} is missing: run `npm ci`, as scripts/test does");
@@ -32,7 +32,7 @@ fn form(files: &str, fields: &str, script: &str) -> Site {
 }
 
 /// What the form sends after each of `rounds`, which all start from a fresh page. A repeated name is joined by `|`.
-fn sent(site: &Site, rounds: &[&str]) -> Vec<Json> {
+pub(super) fn sent(site: &Site, rounds: &[&str]) -> Vec<Json> {
     let round = |steps: &&str| format!("{{ open: SITE }}, {steps}, {{ click: Send it }}, {{ wait: Received }}");
     let steps = rounds.iter().map(round).collect::<Vec<_>>().join(", ");
     project(site, &format!("steps:\n  - browser: [{steps}]\n")).run().exits(0);
@@ -47,7 +47,7 @@ fn sent(site: &Site, rounds: &[&str]) -> Vec<Json> {
     site.posts().iter().map(fields).collect()
 }
 
-fn fails(site: &Site, step: &str, cause: &str) {
+pub(super) fn fails(site: &Site, step: &str, cause: &str) {
     let flow = format!("steps:\n  - browser: [{{ open: SITE }}, {{ {step}, timeout: 6s }}, {{ click: Send it }}]\n");
     project(site, &flow).run().exits(1).says(cause);
 }

@@ -1,0 +1,110 @@
+//! The entries of a recording as moves: each action together with what came of it.
+
+use serde_json::json;
+
+use crate::browser::Target;
+use crate::browser::recording::{Act, Deed, Entry};
+
+#[derive(Clone)]
+pub struct Move {
+    pub act: Act,
+    /// It opened a panel, or closed one.
+    pub expanded: Option<bool>,
+    /// It closed a banner with this button.
+    pub banner: Option<Target>,
+    /// The page wrote to its site afterwards.
+    pub wrote: bool,
+    /// Where to, if this was surely the cause.
+    pub sent_to: Option<String>,
+}
+
+impl From<Act> for Move {
+    fn from(act: Act) -> Self {
+        Self { act, expanded: None, banner: None, wrote: false, sent_to: None }
+    }
+}
+
+impl Move {
+    pub fn is(&self, deed: Deed) -> bool {
+        self.act.deed == deed
+    }
+
+    pub fn can_submit(&self) -> bool {
+        matches!(self.act.deed, Deed::Click | Deed::Press | Deed::Evaluate)
+    }
+
+    pub fn submitted(&self) -> bool {
+        self.can_submit() && self.wrote
+    }
+}
+
+pub fn of(entries: &[Entry]) -> Vec<Move> {
+    let mut moves: Vec<Move> = Vec::new();
+    for entry in entries {
+        match (entry, moves.last_mut()) {
+            (Entry::Did(act), _) => add(&mut moves, Act::clone(act)),
+            (_, None) => {}
+            (Entry::Revealed, _) => drop(moves.pop()),
+            (Entry::Expanded(is_open), Some(last)) => last.expanded = Some(*is_open),
+            (Entry::Dismissed(button), Some(last)) => last.banner = Some(button.clone()),
+            (Entry::Sent(url), Some(last)) => {
+                last.wrote = true;
+                last.sent_to = last.sent_to.take().or_else(|| url.clone());
+            }
+            (Entry::Answered { dismiss, text }, Some(last)) if last.is(Deed::Click) || last.is(Deed::Press) => {
+                if *dismiss {
+                    last.act.options["dialog"] = json!("dismiss");
+                } else if let Some(text) = text {
+                    last.act.options["answer"] = json!(text);
+                }
+            }
+            (Entry::Answered { .. }, _) => {}
+        }
+    }
+    moves
+}
+
+fn add(moves: &mut Vec<Move>, act: Act) {
+    let Some(last) = moves.last_mut() else {
+        // Commands may have begun in a tab that was open already.
+        let opening = (act.deed != Deed::Open && !act.page_url.is_empty()).then(|| Act::open(&act.page_url));
+        return moves.extend(opening.into_iter().chain([act]).map(Move::from));
+    };
+    match (last.act.deed, act.deed) {
+        _ if act.refills(&last.act) => last.act = act,
+        // Commands give the files before the click that asks for them, and wait for a download after it.
+        (Deed::Upload, Deed::Click) if last.act.spot.is_none() => last.act.spot = act.spot,
+        (Deed::Click, Deed::Download) if act.spot.is_none() => last.act = Act { spot: last.act.spot.take(), ..act },
+        // A person's click on an upload button only opened the chooser.
+        (Deed::Click, Deed::Upload) if act.spot.is_some() && last.act.target() == act.target() => last.act = act,
+        (_, Deed::Download) if act.spot.is_none() => moves.push(Act::unwritable("a download").into()),
+        // An editor may have sent its text before the key that did it was known for what it was.
+        (Deed::Fill, Deed::Press) => {
+            let wrote = last.wrote;
+            moves.push(Move { wrote, ..act.into() });
+        }
+        _ => moves.push(act.into()),
+    }
+}
+
+/// Takes out the clicks that closed a banner, which may not come again. One that may have been the job stays.
+pub fn take_banners(moves: &mut Vec<Move>) -> Vec<Target> {
+    let last_submit = moves.iter().rposition(Move::submitted);
+    let (mut banners, mut index) = (Vec::new(), 0);
+    moves.retain(|it| {
+        let banner = it.banner.as_ref().filter(|_| Some(index) != last_submit);
+        index += 1;
+        if let Some(button) = banner.filter(|button| !banners.contains(*button)) {
+            banners.push(button.clone());
+        }
+        banner.is_none()
+    });
+    banners
+}
+
+/// The first move that sent something, so that no retry can repeat one. Pages also save which panels are open, and
+/// that counts only if nothing else was sent.
+pub fn commit_point(moves: &[Move]) -> Option<usize> {
+    let is_deed = |it: &Move| it.submitted() && it.expanded.is_none();
+    moves.iter().position(is_deed).or_else(|| moves.iter().position(Move::submitted))
+}

@@ -1,0 +1,180 @@
+//! Noting what commands do, with lasting targets in place of their refs, so that a flow can do it again.
+
+use serde_json::{Value as Json, json};
+
+use super::arguments::{Expectation, Field};
+use super::commander::ref_or_css;
+use super::locate::{Element, Purpose};
+use super::recording::{Act, Deed, Entry, Spot, Takes};
+use super::state::{DialogAnswer, World};
+use super::{Command, Tab, Target};
+use crate::secrets::Secrets;
+
+/// An element that a command has found.
+pub struct Located {
+    /// None for one that was found by its place.
+    asked: Option<Target>,
+    spot: Spot,
+    world: World,
+    page_url: String,
+}
+
+/// What was so before a command.
+pub struct Outset {
+    page_url: String,
+    dialog: Option<DialogAnswer>,
+    /// The last command's page has written since that was noted.
+    has_written: bool,
+}
+
+/// What a commander's commands have done.
+#[derive(Default)]
+pub struct Notes {
+    entries: Vec<Entry>,
+    /// The tab in which they last did something.
+    last_tab: Option<String>,
+}
+
+impl Notes {
+    /// A flow has one tab, so it opens the page of another that commands turn to.
+    pub fn add(&mut self, tab: &Tab, entries: Vec<Entry>) {
+        let first = entries.iter().find_map(|entry| if let Entry::Did(act) = entry { Some(act) } else { None });
+        if let Some(act) = first
+            && self.last_tab.replace(tab.id.clone()).is_some_and(|last| last != tab.id)
+            && act.deed != Deed::Open
+            && !act.page_url.is_empty()
+        {
+            self.entries.push(Act::open(&act.page_url).into());
+        }
+        self.entries.extend(entries);
+    }
+
+    pub fn take(&mut self, secrets: &Secrets) -> Vec<Entry> {
+        let mut entries = json!(std::mem::take(&mut self.entries));
+        secrets.mask_json(&mut entries);
+        // A secret that is one of our own words, such as `password`, leaves nothing that can be read.
+        serde_json::from_value(entries).unwrap_or_else(|_| vec![Act::unwritable("one that held a secret").into()])
+    }
+}
+
+impl Tab {
+    /// Begins to note the elements that one command finds.
+    pub(super) fn begin_noting(&self) -> Outset {
+        let (mut dialog, mut has_written) = (None, false);
+        self.state.send_modify(|state| {
+            state.located = Some(Vec::new());
+            (dialog, has_written) = (state.next_dialog.clone(), state.traffic.writes_to_own_site().next().is_some());
+        });
+        Outset { page_url: self.url(), dialog, has_written }
+    }
+
+    /// Names an element while it is still there, if a command is being noted.
+    pub(super) async fn note_located(&self, asked: &Target, element: &Element, purpose: Purpose) {
+        self.note_spot(Some(asked), &element.world, "spot", json!([element.index, purpose])).await;
+    }
+
+    pub(super) async fn note_spot(&self, asked: Option<&Target>, world: &World, function: &str, args: Json) {
+        if self.state.borrow().located.is_none() {
+            return;
+        }
+        let Ok(Some(Some(spot))) = self.call::<Option<Spot>>(world, function, args).await else { return };
+        let located = Located { asked: asked.cloned(), spot, world: world.clone(), page_url: self.url() };
+        self.state.send_modify(|state| state.located.get_or_insert_default().push(located));
+    }
+
+    /// The entries for a command that has succeeded. One that only looks has none.
+    pub(super) async fn noted(&self, command: &Command, fields: &[Field], outset: Outset) -> Vec<Entry> {
+        let mut located = Vec::new();
+        self.state.send_modify(|state| located = state.located.take().unwrap_or_default());
+        let acts = Noting { located: &located, page_url: &outset.page_url }.acts(command, fields);
+        let mut entries: Vec<Entry> = outset.has_written.then_some(Entry::Sent(None)).into_iter().collect();
+        if acts.is_empty() {
+            return entries;
+        }
+        let clicked = located.last().filter(|_| acts[0].deed == Deed::Click);
+        entries.extend(acts.into_iter().map(Entry::from));
+        if let Some(Located { world, .. }) = clicked.filter(|_| !self.page().is_ok_and(|page| page.leaving)) {
+            entries.extend(self.call::<Option<Entry>>(world, "clickOutcome", json!([])).await.ok().flatten().flatten());
+        }
+        let state = self.state.borrow();
+        let answer = outset.dialog.filter(|_| state.next_dialog.is_none());
+        entries.extend(answer.map(|DialogAnswer { dismiss, text }| Entry::Answered { dismiss, text }));
+        entries.extend(state.traffic.writes_to_own_site().next().map(|url| Entry::Sent(Some(url.into()))));
+        entries
+    }
+}
+
+struct Noting<'a> {
+    located: &'a [Located],
+    page_url: &'a str,
+}
+
+impl Noting<'_> {
+    fn acts(&self, command: &Command, fields: &[Field]) -> Vec<Act> {
+        let on = |deed, text: &str, options| self.on(deed, Some(Target::from_ref_or_label(text)), options);
+        let act = match command {
+            Command::Open { url, .. } | Command::Navigate { url } if url != "about:blank" => Act::open(url),
+            Command::Click { r#ref, double, button, modifiers } => {
+                on(Deed::Click, r#ref, json!({ "double": double, "button": button, "modifiers": modifiers }))
+            }
+            Command::ClickCoords { double, button, .. } => {
+                self.on(Deed::Click, None, json!({ "double": double, "button": button }))
+            }
+            Command::Type { r#ref, text, submit, slowly } => {
+                let mut typed = on(Deed::Fill, r#ref, json!({ "value": text }));
+                if *slowly && typed.options.get("value").is_some() {
+                    (typed.deed, typed.options) = (Deed::Type, json!({ "text": text, "clear": true }));
+                }
+                let enter = submit.then(|| self.bare(Deed::Press, json!({ "key": "Enter" })));
+                return std::iter::once(typed).chain(enter).collect();
+            }
+            Command::Fill { .. } => {
+                return fields.iter().map(|it| on(Deed::Fill, &it.r#ref, json!({ "value": it.value }))).collect();
+            }
+            Command::Select { r#ref, values } => {
+                let value = if let [only] = &values[..] { json!(only) } else { json!(values) };
+                on(Deed::Select, r#ref, json!({ "value": value }))
+            }
+            Command::Press { key } => self.bare(Deed::Press, json!({ "key": key })),
+            Command::Hover { r#ref } => on(Deed::Hover, r#ref, json!({})),
+            Command::Drag { from, to } => match on(Deed::Drag, to, json!({})).spot {
+                Some(to) => on(Deed::Drag, from, json!({ "to": to.target })),
+                None => Act::unwritable("a drag"),
+            },
+            Command::Wait(Expectation { css, text, text_gone, url, load, script, time: _ }) => {
+                let all =
+                    json!({ "text": text, "text_gone": text_gone, "url": url, "css": css, "load": load, "fn": script });
+                self.bare(Deed::Wait, all)
+            }
+            Command::Evaluate { script, r#ref: Some(element) } => on(Deed::Evaluate, element, json!({ "fn": script })),
+            Command::Evaluate { script, r#ref: None } => self.bare(Deed::Evaluate, json!({ "fn": script })),
+            Command::Upload { paths, r#ref, element } => match ref_or_css(r#ref.clone(), element.clone()) {
+                Some(target) => self.on(Deed::Upload, Some(target), json!({ "files": paths })),
+                None => self.bare(Deed::Upload, json!({ "files": paths })),
+            },
+            Command::Download { r#ref, path } => on(Deed::Download, r#ref, json!({ "save_to": path })),
+            Command::WaitForDownload { path } => {
+                self.bare(Deed::Download, json!({ "save_to": path.as_deref().unwrap_or("downloads/".as_ref()) }))
+            }
+            _ => return Vec::new(),
+        };
+        // A wait for a time alone has no options left, and no step needs one.
+        if act.deed == Deed::Wait && act.options == json!({}) { Vec::new() } else { vec![act] }
+    }
+
+    fn bare(&self, deed: Deed, mut options: Json) -> Act {
+        let is_default = |value: &Json| value.is_null() || *value == false || *value == json!([]);
+        options.as_object_mut().into_iter().for_each(|all| all.retain(|name, it| name == "value" || !is_default(it)));
+        Act { deed, spot: None, options, page_url: self.page_url.into() }
+    }
+
+    fn on(&self, deed: Deed, asked: Option<Target>, options: Json) -> Act {
+        let Some(Located { spot, page_url, .. }) = self.located.iter().rfind(|it| it.asked == asked) else {
+            let what = asked.map_or("a click at a point that shows no control".into(), |it| format!("{it} was used"));
+            return Act::unwritable(&what);
+        };
+        let is_secret = deed == Deed::Fill && spot.takes.is_some_and(|takes| takes != Takes::Account);
+        let options = if is_secret { json!({}) } else { options };
+        Act { spot: Some(spot.clone()), page_url: page_url.clone(), ..self.bare(deed, options) }
+    }
+}
