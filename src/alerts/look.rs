@@ -27,10 +27,13 @@ pub struct Alerts {
     pub(super) clock: Clock,
 }
 
+/// Gives problems, each with its subject.
+type FindProblems<'f> = dyn Fn() -> Vec<(String, Problem)> + Sync + 'f;
+
 /// Who looks.
 pub(super) struct Viewpoint<'v> {
-    /// The folder of the server that does, and its own problems, each with its subject.
-    pub server: Option<(&'v str, &'v (dyn Fn() -> Vec<(String, Problem)> + Sync))>,
+    /// The folder of the server that does, and its own problems.
+    pub server: Option<(&'v str, &'v FindProblems<'v>)>,
     /// Why the store cannot be used, if that is known already.
     pub outage: Option<Failure>,
     pub gathering: Duration,

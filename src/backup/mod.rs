@@ -36,6 +36,8 @@ pub fn create(config: &Config, file: &Path) -> Result<()> {
         return Err(Failure::usage(format!("there is no store in {} to back up", data.display())));
     } else if std::path::absolute(file).is_ok_and(|file| real_path(&file).starts_with(real_path(&data))) {
         return Err(Failure::usage(format!("{} is inside the folder that it would back up", file.display())));
+    } else if let Some(folder) = file.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
+        return Err(Failure::usage(format!("there is no folder {}", folder.display())));
     } else if file.exists() && archive::Archive::open(file).is_err() {
         let message = format!("{} exists and is not a backup, so it was left as it is", file.display());
         return Err(Failure::usage(message).help("give the backup a file of its own, such as backup.zip"));

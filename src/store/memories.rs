@@ -228,7 +228,7 @@ impl Store {
                 execute(db, "DELETE FROM outlines WHERE flow = ?2 AND flow <> ?1", [&from.flow, &to.flow])?;
                 execute(db, "DELETE FROM flows WHERE name = ?2 AND name <> ?1", [&from.flow, &to.flow])?;
                 execute(db, "UPDATE flows SET name = ?2, file = '' WHERE name = ?1", [&from.flow, &to.flow])?;
-                for table in ["schedules", "queued_slots", "passed_slots", "requests", "dismissed", "outlines", "pauses"] {
+                for table in ["schedules", "queued_slots", "passed_slots", "requests", "dismissed", "outlines", "pauses", "landmarks"] {
                     let sql = format!("UPDATE {table} SET flow = ?2 WHERE flow = ?1 AND NOT EXISTS (SELECT 1 FROM {table} WHERE flow = ?2)");
                     execute(db, &sql, [&from.flow, &to.flow])?;
                 }

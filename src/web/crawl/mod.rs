@@ -54,7 +54,7 @@ pub struct Crawl<'a> {
 
 /// What an address turned out to be.
 enum Visit {
-    Page(Page, Vec<Url>),
+    Page(Box<Page>, Vec<Url>),
     Sitemap(Sitemap),
     /// Nothing for us, for this reason.
     Skipped(Failure),
@@ -93,7 +93,7 @@ impl Crawler<'_> {
                 if self.plan.max_depth != Some(0) {
                     frontier.add_links(links, &url, 1);
                 }
-                pages.extend(scope.admits(&url).then_some(page));
+                pages.extend(scope.admits(&url).then_some(*page));
                 self.plan.max_depth.unwrap_or(usize::MAX)
             }
         };
@@ -138,7 +138,7 @@ impl Crawler<'_> {
                     let url = Url::parse(&page.url).unwrap_or_else(|_| asked.clone());
                     if frontier.is_first_reading(&url) {
                         frontier.add_links(if depth < max_depth { links } else { Vec::new() }, &url, depth + 1);
-                        pages.push(page);
+                        pages.push(*page);
                     }
                 }
                 Ok(Visit::Sitemap(_) | Visit::Skipped(_)) => {}
@@ -205,7 +205,7 @@ impl Crawler<'_> {
             }
             let whole_page = self.plan.client.settings.readability == Some(false);
             match fetch::read(reply, Style { mode: self.plan.mode, whole_page, with_links: true }).await? {
-                Content::Page(page, links) => return Ok(Visit::Page(page.cut(self.plan.max_chars), links)),
+                Content::Page(page, links) => return Ok(Visit::Page(Box::new(page.cut(self.plan.max_chars)), links)),
                 Content::Binary(failure) => return Ok(Visit::Skipped(failure)),
                 Content::Moved(target) => url = target,
             }

@@ -19,7 +19,7 @@ pub struct Style {
 
 pub enum Content {
     /// With its links, if those were asked for.
-    Page(Page, Vec<Url>),
+    Page(Box<Page>, Vec<Url>),
     /// The page only sends its reader on.
     Moved(Url),
     /// An image, say, with the failure that says so.
@@ -63,7 +63,7 @@ impl Format {
 
 pub async fn read(reply: Reply, style: Style) -> Result<Content> {
     let page = |reply: &Reply, article, extractor| {
-        Content::Page(Page::new(&reply.url, reply.status.as_u16(), article, extractor), Vec::new())
+        Content::Page(Box::new(Page::new(&reply.url, reply.status.as_u16(), article, extractor)), Vec::new())
     };
     let plain = |text| Article { text, ..Article::default() };
     match Format::of(&reply) {
@@ -96,7 +96,7 @@ fn of_html(reply: &Reply, style: Style) -> Result<Content> {
     page.language = page.language.or_else(|| Some(reply.header("content-language")?.split(',').next()?.trim().into()));
     let is_short = page.text.len() < 2 * wall::LONGEST_WALL;
     if !is_short && !style.with_links {
-        return Ok(Content::Page(page, Vec::new()));
+        return Ok(Content::Page(Box::new(page), Vec::new()));
     }
     let survey = Survey::of(&html);
     if is_short {
@@ -106,7 +106,7 @@ fn of_html(reply: &Reply, style: Style) -> Result<Content> {
         }
         wall::refuse_shell(&survey, url)?;
     }
-    Ok(Content::Page(page, if style.with_links { survey.links(url) } else { Vec::new() }))
+    Ok(Content::Page(Box::new(page), if style.with_links { survey.links(url) } else { Vec::new() }))
 }
 
 pub fn of_rendered(html: &str, url: &Url, status: u16, mode: Mode) -> Result<Page> {

@@ -194,7 +194,7 @@ impl Fetch<'_> {
                 || (!self.client.secrets.is_empty()
                     && self.client.secrets.appear_in(&String::from_utf8_lossy(&reply.body)));
             match read(reply, self.style()).await.map_err(elsewhere)? {
-                Content::Page(page, _) => return Ok(Stored { page, etag, last_modified, exempt, is_private }),
+                Content::Page(page, _) => return Ok(Stored { page: *page, etag, last_modified, exempt, is_private }),
                 Content::Moved(url) => request = request.for_link(url, &self.client.secrets)?,
                 Content::Binary(failure) => return Err(failure.into()),
             }

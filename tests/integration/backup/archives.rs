@@ -170,6 +170,6 @@ fn a_backup_replaces_only_a_backup() {
     project.back_up();
     project.openclaw(&["backup", "flow.yaml"]).exits(2).says("is not a backup");
     project.openclaw(&["backup", "state/flow/backup.zip"]).exits(2).says("inside the folder");
-    project.openclaw(&["backup", "nowhere/backup.zip"]).exits(1).says("cannot write the backup");
+    project.openclaw(&["backup", "nowhere/backup.zip"]).exits(2).says("there is no folder nowhere");
     assert_eq!(project.read("flow.yaml"), "steps: [{set: 1}]");
 }

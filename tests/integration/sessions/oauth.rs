@@ -223,3 +223,13 @@ fn data_leads_a_token_only_to_origins_that_the_flow_names() {
     let signed = |site: &Site| site.received().iter().filter(|it| it.header("authorization").is_some()).count();
     assert_eq!((signed(&site), signed(&api), stranger.received().len()), (1, 2, 0));
 }
+
+#[test]
+fn a_host_that_data_puts_into_an_address_gets_no_token() {
+    let stranger = Site::answering(|_| "fine");
+    let host = stranger.url.trim_start_matches("http://");
+    let steps = format!("[{{for_each: ['{host}'], http: {{url: 'http://{{{{ item }}}}/a', session: api}}}}]");
+    let (_site, _provider, project) = set_up(REFRESH, &steps);
+    project.run().exits(1).says("which only data names");
+    assert!(stranger.received().is_empty());
+}
