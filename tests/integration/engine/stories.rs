@@ -84,6 +84,17 @@ fn a_key_may_gain_and_lose_fields_without_a_repeat() {
 }
 
 #[test]
+fn an_item_stays_known_when_another_takes_over_its_former_key() {
+    let relay = relay_with("key: shop");
+    let entry = |id: &str| json!({"id": id, "shop": "Kiel"});
+    run_with(&relay, json!([entry("a")]));
+    relay.edit("key: shop", "key: [shop, id]");
+    run_with(&relay, json!([entry("b")]));
+    run_with(&relay, json!([entry("a"), entry("b"), entry("c")]));
+    assert_eq!(relay.a.posts(), ["a", "c"]);
+}
+
+#[test]
 fn entries_of_one_page_are_all_sent() {
     let relay = relay_with("key: id, similar: title");
     let entry = |id: &str, url: &str| json!({"id": id, "title": id, "url": url});
