@@ -12,26 +12,32 @@ inputs:
 steps:
   - id: post
     once: "{{ inputs.site }} {{ inputs.title }}"
+    # It goes by none of the site's words, so the blog may be in any language.
     browser:
       login:
         detect: { url: wp-login.php }
         steps:
-          - fill: { Username or Email Address: "{{ inputs.user }}", Password: "{{ secrets.WORDPRESS_PASSWORD }}" }
-          - click: Log In
+          - fill:
+              - { css: "#user_login", value: "{{ inputs.user }}" }
+              - { css: "#user_pass", value: "{{ secrets.WORDPRESS_PASSWORD }}" }
+          - click: { css: "#wp-submit" }
       # The guide that greets a new user.
       dismiss:
-        - { role: button, name: Close, within: { css: .edit-post-welcome-guide } }
+        - { css: .edit-post-welcome-guide .components-modal__header button }
       steps:
         - open: "{{ inputs.site }}/wp-admin/post-new.php"
-        - fill: { Add title: "{{ inputs.title }}" }
-        - click: Add default block
+        - fill: [{ css: .editor-post-title__input, value: "{{ inputs.title }}" }]
+        - click: { css: .block-editor-default-block-appender__content }
         - fill: [{ css: "[data-type='core/paragraph']", value: "{{ inputs.body }}" }]
-        - click: { role: button, name: Publish }
-        - click: { role: button, name: Publish, within: Editor publish }
+        - click: { css: .editor-post-publish-panel__toggle }
+        - click: { css: .editor-post-publish-panel__header-publish-button button }
           commit: true
-        - wait: is now live
+        - wait: { css: .post-publish-panel__postpublish-post-address input }
         - id: address
-          evaluate: { target: { role: textbox, name: Post address }, fn: (field) => field.value, commit: false }
+          evaluate:
+            target: { css: .post-publish-panel__postpublish-post-address input }
+            fn: (field) => field.value
+            commit: false
     # Only run if the click may or may not have reached the blog, as after a crash.
     verify:
       - id: found

@@ -23,6 +23,8 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
 /// While requests are open, the target itself may yet come. Some pages never close their last one.
 const QUIET: Duration = Duration::from_millis(300);
 const LONGEST_WAIT_FOR_QUIET: Duration = Duration::from_secs(5);
+/// A button that has had so many labels shows data, such as a title, in which "remove" is no command.
+const LABELS_OF_DATA: usize = 3;
 
 /// Words of a flow that stand for something on a page.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -110,6 +112,21 @@ impl Memo {
         self.portrait["lang"].as_str().unwrap_or_default()
     }
 
+    fn labels(&self) -> &[Json] {
+        self.portrait["labels"].as_array().map(Vec::as_slice).unwrap_or_default()
+    }
+
+    /// Adds its label to those that the target has met in this language.
+    fn succeeding(mut self, former: Option<&Self>) -> Self {
+        let former = former.filter(|former| former.language() == self.language());
+        let mut labels = former.map(Self::labels).unwrap_or_default().to_vec();
+        if labels.len() < LABELS_OF_DATA && !labels.contains(&self.portrait["label"]) {
+            labels.push(self.portrait["label"].clone());
+        }
+        self.portrait["labels"] = labels.into();
+        self
+    }
+
     /// Whether what a target matches now is another control than it used to be. `is_loose` if that is not by its whole name.
     fn is_belied_by(&self, now: &Json, parts: &Parts, is_loose: bool) -> bool {
         let old = &self.portrait;
@@ -117,7 +134,8 @@ impl Memo {
         let has_faded = is_loose && old["exact"] == true;
         let is_button = now["kind"] == "button" && (has_faded || !parts.has_words()) && differs("label");
         let is_renamed = differs("name") && old["name"] != "" && now["name"] != "";
-        (is_button && (is_renamed || now["harsh"].as_u64() > old["harsh"].as_u64()))
+        let is_harsher = now["harsh"].as_u64() > old["harsh"].as_u64() && self.labels().len() < LABELS_OF_DATA;
+        (is_button && (is_renamed || is_harsher))
             || (has_faded && (differs("kind") || (differs("lang") && (differs("sends") || differs("marks")))))
     }
 }
@@ -159,7 +177,7 @@ impl<'t> Lookout<'t> {
         tab.miss((sighting.is_none() || is_impostor).then(|| subject.clone()));
         if let Some((parts, portrait)) = sighting.filter(|_| !has_faded && !is_impostor) {
             let matched = Some((parts.clone(), self.purpose));
-            notebook.remember(&Memo { site, subject, matched, portrait: portrait.clone() });
+            notebook.remember(&Memo { site, subject, matched, portrait: portrait.clone() }.succeeding(memo.as_ref()));
             return Ok(Verdict::AsMatched);
         }
         // A hidden control of the very name is about to appear.

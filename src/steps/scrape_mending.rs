@@ -145,10 +145,10 @@ impl Mender {
             progress.has_been_usual |= review.shifts.is_empty() && !is_empty;
             progress.has_been_usual
         };
-        for Shift { field, was, now, values } in review.shifts.iter().filter(|_| !has_been_usual) {
+        for Shift { field, was, now, is_grave } in review.shifts.iter().filter(|_| !has_been_usual) {
             let text =
                 format!("the field `{field}` used to hold {was}, and holds {now} in {}", place(page.url.as_ref()));
-            if *values >= Shift::MANY {
+            if *is_grave {
                 let help = format!("check its selector against the page, or allow this with `optional: [{field}]`");
                 return Err(self.with_proposal(Failure::lasting(text).help(help), site, &review.changes));
             }

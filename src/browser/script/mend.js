@@ -21,6 +21,8 @@ const [LEAST_SCORE, LEAST_LEAD] = [4, 0.5];
 const MOST_CANDIDATES = 12;
 /** What is styled as a failure is never proposed as a confirmation. */
 const ALARMS = 'body :is([class*=error], [class*=danger], [class*=fail], [class*=negative])';
+/** A selector such as `.pending button` or `.order.pending`, of which one part may be a condition. */
+const SEVERAL_PARTS = /[\s>+~]|[.#].*[.#]/;
 
 /** The label that each element had when a target meant it, and the one that this target knows it by. */
 const claims = /** @type {WeakMap<Element, {shown: string, known: string}>} */ (new WeakMap());
@@ -120,9 +122,12 @@ function doubtAbout({ element, now }, old, target, hasScope) {
   if (now.form !== old.form || (!old.form && now.page !== old.page)) return 'its form or its page is another';
   if (inCommon(old.keys, now.keys) === 0 || target.nth !== undefined) return 'only its looks and place speak for it';
   // `within: Order 17` and `.pending button` choose by data, and rightly match nothing once that has gone.
-  const choosesByData = target.css ? /[\d:[]/.test(target.css) || (isListed(element) && now.kind !== 'link') : false;
+  const css = target.css?.trim() ?? '';
+  const mayBeOneOfMany = now.kind !== 'link' && (isListed(element) || SEVERAL_PARTS.test(css));
+  const choosesByData = css && (/[\d:[]/.test(css) || mayBeOneOfMany);
   const hasLostScope = !hasScope && !(translated && old.inRegion);
-  if (choosesByData || hasLostScope || isListed(owningForm(element))) return 'it may belong to another entry';
+  const hasOtherForm = isListed(owningForm(element)) || now.entry !== old.entry;
+  if (choosesByData || hasLostScope || hasOtherForm) return 'it may belong to another entry';
   const numbers = (target.target ?? target.name ?? target.text ?? '').match(/\d+/g) ?? [];
   const kept = /** @type {string[]} */ (captionOf(element).match(/\d+/g) ?? []);
   if (!numbers.every((number) => kept.includes(number))) return 'its number is another';

@@ -13,7 +13,7 @@ import { widgetOf } from './widgets.js';
  * @typedef {object} Spot
  * @property {Lasting} target
  * @property {string} [css] A selector for it in any language, if it has one.
- * @property {'account' | 'password' | 'new_password' | 'code'} [takes] Its part in a login.
+ * @property {'account' | 'password' | 'new_password' | 'code' | 'card'} [takes] Its part in a login or a payment.
  */
 
 /** What a page makes anew on each visit has a number or a colon in it, or comes from a style generator. */
@@ -151,9 +151,10 @@ export function lastingTarget(given, use, place) {
 }
 
 /** @param {Element} field @returns {Spot['takes']} */
-function partInLogin(field) {
+function whatItTakes(field) {
   if (!(field instanceof HTMLInputElement)) return undefined;
   const hints = ['type', 'autocomplete', 'name', 'id'].map((it) => field.getAttribute(it)).join(' ');
+  if (/cc-(number|csc)|card.?number|\bcv[cv]\b/i.test(hints)) return 'card';
   if (/one-time-code|\bt?otp|passcode/i.test(hints)) return 'code';
   if (!isPassword(field)) return /user|login|e-?mail|account|identifier/i.test(hints) ? 'account' : undefined;
   const all = [...(field.form ?? document).querySelectorAll('input[type=password]')].filter(isVisible);
@@ -164,5 +165,5 @@ function partInLogin(field) {
 export function spotOf(element, use) {
   const [css] = ownSelectors(element);
   const type = is(element, '[type=password]') ? '[type=password]' : '';
-  return { target: lastingTarget(element, use), css: (css ?? '') + type || undefined, takes: partInLogin(element) };
+  return { target: lastingTarget(element, use), css: (css ?? '') + type || undefined, takes: whatItTakes(element) };
 }

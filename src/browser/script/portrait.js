@@ -14,6 +14,7 @@ import { isField } from './find.js';
  * @property {string[]} marks Its id, classes, data and icons.
  * @property {string[]} keys Those marks that say what it is for, and that nothing else on the page has.
  * @property {string} form
+ * @property {string} entry The numbers in its form's address that the page's own has not, as in `/orders/17/ship`.
  * @property {string} page
  * @property {string} lang
  * @property {string[]} around The ids, classes and roles of what holds it.
@@ -24,6 +25,7 @@ import { isField } from './find.js';
  * @property {Record<string, string>} captions The labels of some fields, by their names.
  * @property {boolean} [exact] The target gave its whole name.
  * @property {boolean} [inRegion] The target's `within` gave the name of a region, and not some text in it.
+ * @property {string[]} [labels] The labels that the target has met, up to three.
  * @property {number} [piece] For a text: which of the element's own texts it was.
  * @property {Record<string, string>} [taken] The label under which it has been acted on since, by language.
  *
@@ -98,6 +100,14 @@ function errandOf(form) {
   return withoutNumbers([form.getAttribute('method')?.toLowerCase(), action, ...hidden].join(' '));
 }
 
+/** @param {HTMLFormElement | null} form */
+function entryOf(form) {
+  const numbersIn = (/** @type {string} */ text) => /** @type {string[]} */ (text.match(/\d+/g) ?? []);
+  const [[path], here] = [destinationOf(form?.getAttribute('action') ?? '').split('?'), numbersIn(location.href)];
+  const own = numbersIn(path).filter((number) => !here.includes(number));
+  return own.join(' ');
+}
+
 /** @param {Element} element */
 export function kindOf(element) {
   const role = roleOf(element);
@@ -165,10 +175,13 @@ export function rivalsOf(/** @type {Element} */ element, /** @type {string} */ c
 function keysOf(element, traits) {
   const keys = traits.filter((it) => it.telling && rivalsOf(element, it.css, null).length === 0).map((it) => it.mark);
   const [form, request] = [owningForm(element), requestOf(element)];
+  // Under each comment there may be a form for a reply, and a name tells none of them from the others.
+  const errand = errandOf(form);
+  const twins = form ? [...document.forms].filter((it) => it !== form && errandOf(it) === errand) : [];
   const isAlone = (/** @type {string} */ css, /** @type {(it: Element) => boolean} */ test) =>
-    !rivalsOf(element, css, form).some((it) => test(it) && requestOf(it) === request);
+    ![form, ...twins].some((part) => rivalsOf(element, css, part).some((it) => test(it) && requestOf(it) === request));
   if (element.getAttribute('name') && isAlone('[name]', () => true)) keys.push(`name ${request}`);
-  else if (form && submits(element) && isAlone('button, input', submits)) keys.push(`submit ${errandOf(form)}`);
+  else if (form && submits(element) && isAlone('button, input', submits)) keys.push(`submit ${errand}`);
   if (kindOf(element) === 'link') keys.push(`link ${request}`);
   return keys;
 }
@@ -241,6 +254,7 @@ export function portraitOf(element) {
     marks: traits.map((it) => digest(it.mark)),
     keys: keysOf(element, traits).map(digest),
     form: digest(errandOf(owningForm(element))),
+    entry: digest(entryOf(owningForm(element))),
     page: digest(location.origin + withoutNumbers(location.pathname)),
     lang: pageLanguage(),
     around: holdersOf(element).map(digest),

@@ -12,6 +12,7 @@ mod outline;
 mod portrait;
 mod review;
 mod search;
+mod state;
 pub mod suggest;
 mod wanted;
 

@@ -11,7 +11,7 @@ use super::outline::{Id, Outline, ROOT};
 use super::portrait::{NextLink, Portrait, Sketch, is_same, written};
 use super::search::{self, Found};
 use super::wanted::Wanted;
-use super::{css, nearest, next};
+use super::{css, nearest, next, state};
 use crate::web::scrape::{Field, Harvest, Parsed, Recipe, Record, Selector, is_missing};
 
 /// Describing a page takes several times as long as scraping it.
@@ -47,7 +47,8 @@ pub struct Shift {
     /// Such as "prices" and "words".
     pub was: &'static str,
     pub now: &'static str,
-    pub values: usize,
+    /// The step must not go on with it.
+    pub is_grave: bool,
 }
 
 #[derive(Debug, Default)]
@@ -79,7 +80,7 @@ impl Change {
 
 impl Shift {
     /// So many values of another kind are no accident.
-    pub const MANY: usize = 5;
+    const MANY: usize = 5;
 }
 
 impl Review {
@@ -124,7 +125,7 @@ pub fn review(recipe: &Recipe, parsed: &Parsed, harvest: &Harvest, known: Option
     let lacks_records = records.is_empty() && (!recipe.optional || known.list(recipe).is_some());
     let is_broken = lacks_records
         || (!records.is_empty() && recipe.fields.iter().any(is_missed))
-        || review.shifts.iter().any(|shift| shift.values >= Shift::MANY);
+        || review.shifts.iter().any(|shift| shift.is_grave);
     if parsed.root().tree.len() > MOST_NODES {
         return review;
     }
@@ -169,7 +170,8 @@ fn shift(field: &Field, sketch: &Sketch, records: &[Record]) -> Option<Shift> {
         field: field.name.clone(),
         was: was.plural(),
         now: now.plural(),
-        values: count,
+        // A remark may well be empty today, or be a time.
+        is_grave: count >= Shift::MANY && (was != Kind::Words || matches!(now, Kind::Price | Kind::Address)),
     })
 }
 
@@ -284,7 +286,7 @@ impl Inspection<'_> {
             self.note_field(field, Some(found));
         }
         for (field, cells) in present {
-            let has_shifted = self.review.shifts.iter().any(|it| it.field == field.name && it.values >= Shift::MANY);
+            let has_shifted = self.review.shifts.iter().any(|it| it.field == field.name && it.is_grave);
             if is_redesign || has_shifted {
                 self.confirm(field, &records, cells);
             }
@@ -303,12 +305,35 @@ impl Inspection<'_> {
             self.review.nearest.push((Part::Each, nearest::lists(self.page, each, self.recipe)));
         }
         let found = found.filter(|found| !(self.recipe.optional && found.is_something_else))?;
-        self.note(Part::Each, each, Some(&found.css), found.doubt);
-        Some(found.cells.iter().map(|cell| cell.element).collect())
+        let list: Vec<_> = found.cells.iter().map(|cell| cell.element).collect();
+        let doubt = found.doubt.or_else(|| self.doubt_of_list(each, &list));
+        self.note(Part::Each, each, Some(&found.css), doubt);
+        Some(list)
+    }
+
+    /// `li.available` rightly matches nothing once all are taken. A table is known by its headings.
+    fn doubt_of_list(&self, each: &Selector, list: &[Id]) -> Option<&'static str> {
+        let sketch = self.known.list(self.recipe).filter(|_| self.recipe.table.is_none())?;
+        if state::is_filter(each) {
+            return Some(state::DOUBT_OF_FILTER);
+        }
+        let records = records_of(self.page, self.recipe, list);
+        let named: Vec<_> = self.recipe.fields.iter().filter(|it| state::conditions(&it.selector) > 0).collect();
+        let is_absent = |field: &&Field| css::cells(self.page, &field.selector, &records, field.all).is_empty();
+        let has_new_fields = named.len() > 1 && named.iter().all(is_absent);
+        (!has_new_fields && !state::is_among_other_changes(sketch, self.recipe, &self.names)).then_some(state::DOUBT)
     }
 
     fn find(&self, field: &Field, records: &[Id]) -> Option<Found> {
-        wanted(field, records).find(self.page, self.known.field(field)?, &self.names)
+        let sketch = self.known.field(field)?;
+        let mut found = wanted(field, records).find(self.page, sketch, &self.names)?;
+        let may_be_state = field.optional || state::conditions(&field.selector) > 1;
+        let is_alone = || {
+            let has_new_list = self.review.changes.iter().any(|it| it.part == Part::Each && it.is_sure());
+            !has_new_list && !state::is_among_other_changes(sketch, self.recipe, &self.names)
+        };
+        found.doubt = found.doubt.or_else(|| (may_be_state && is_alone()).then_some(state::DOUBT));
+        Some(found)
     }
 
     fn note_field(&mut self, field: &Field, found: Option<&Found>) {

@@ -91,3 +91,18 @@ fn a_series_of_commands_becomes_a_flow() {
     browser(&["stop"]).exits(0);
     replays(&project, &site, &flow);
 }
+
+#[test]
+fn a_card_is_exported_as_secrets() {
+    let site = Site::answering(|_| {
+        page("<input aria-label='Card number' autocomplete=cc-number><input aria-label=Code name=cvc>")
+    });
+    let project = Project::new();
+    let _stopping = Stopping(&project, "openclaw");
+    let browser = |args: &[&str]| project.openclaw(&[&["browser"], args].concat()).exits(0);
+    browser(&["start", "--headless", "--port", "0", "--allow-host", "127.0.0.1"]);
+    browser(&["open", &site.url]);
+    browser(&["type", "Card number", "4111111111111111"]);
+    browser(&["type", "Code", "737"]);
+    browser(&["export"]).never_says("4111111111111111").says("secrets.CARD_NUMBER").says("secrets.CODE");
+}

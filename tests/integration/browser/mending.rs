@@ -265,3 +265,36 @@ outputs: { found: '{{ steps.page.none.found }}' }";
     assert_eq!(blog.site.posts(), ["title=Tides&as=live"]);
     blog.fails_on("Closed", &project).says(r#""Title" within "Post" or "Title" within "Beitrag" or "Titel""#);
 }
+
+#[test]
+fn the_form_of_another_entry_is_not_used_outside_a_list_either() {
+    let order =
+        |state: &str| format!("<div class={state}><form method=post><button name=ship>Ship</button></form></div>");
+    let reply = |to: &str, action: &str| {
+        format!(
+            "<div><div><div><form method=post action={action}><label>Reply to {to} <input name=text></label></form></div></div></div>"
+        )
+    };
+    let answer = "{fill: {Reply to Kim: Yes}}, {press: Enter}";
+    for (steps, before, after) in [
+        ("{click: {css: .pending button}}", order("pending"), order("held")),
+        (answer, reply("Kim", "/reply") + &reply("Lou", "/reply"), reply("Lou", "/reply")),
+        (answer, reply("Kim", "/notes/70001/reply"), reply("Lou", "/notes/70002/reply")),
+    ] {
+        let site = Changing::showing(&before);
+        let project = project(&site.site, &format!("steps: [{{browser: [{{open: SITE/}}, {steps}]}}]"));
+        project.run().exits(0);
+        site.fails_on(&after, &project).says("nothing matches");
+    }
+}
+
+#[test]
+fn a_button_that_shows_titles_may_speak_of_removing() {
+    let library = Changing::showing("");
+    let project = project(&library.site, "steps: [{browser: [{open: SITE/}, {click: {css: .borrow}}]}]");
+    for title in ["Tides", "Knots", "Sails", "How to remove tar"] {
+        library.show(&format!("<form method=post><button class=borrow>{title}</button></form>"));
+        project.run().exits(0);
+    }
+    assert_eq!(library.site.posts().len(), 4);
+}

@@ -265,3 +265,50 @@ fn no_value_is_remembered() {
         store.query_row("SELECT group_concat(description) FROM landmarks", [], |row| row.get(0)).unwrap();
     assert!(kept.contains("rivals") && !kept.contains("Sea salt") && !kept.contains("10.50"), "{kept}");
 }
+
+#[test]
+fn a_selector_that_stands_for_a_state_is_not_widened() {
+    let with = |attributes: &str| shop(0..6).replace("class=offer>", &format!("{attributes}>"));
+    for (each, before, after) in [
+        ("li.available", with("class='offer available'"), with("class='offer taken'")),
+        ("li.available", with("class=available"), with("class=booked")),
+        ("li[data-is=open]", with("class=offer data-is=open"), with("class=offer data-is=closed")),
+        ("li.offer:not(.sold)", shop(0..6), with("class='offer sold'")),
+        ("li.offer:not(.sold)", shop(0..6), redesigned(&shop(0..6))),
+        (".open li", shop(0..6).replace("id=offers", "class=open"), shop(0..6)),
+    ] {
+        let step = OFFERS.replace("li.offer", &format!("'{each}'"));
+        let (changing, project) = Changing::known(before.clone(), &step.replace("} }", "}, optional: true }"));
+        changing.show(after.clone());
+        assert_eq!(project.outputs()["it"], json!([]), "{each}");
+        let (changing, project) = Changing::known(before, &step);
+        changing.show(after);
+        project.run().exits(1).says("matches nothing");
+    }
+}
+
+#[test]
+fn an_optional_field_that_is_absent_is_not_filled_with_its_opposite() {
+    let with = |badge: &str| shop(0..6).replace("</li>", &format!("{badge}</li>"));
+    for (selector, before, after) in [
+        (".in-stock", "<b class=in-stock>In stock</b>", "<b class=out-of-stock>Out of stock</b>"),
+        (".tag.sale", "<b class='tag sale'>On sale</b>", "<b class=tag>Regular one</b>"),
+    ] {
+        let step = OFFERS.replace("} }", &format!(", badge: {selector} }}, optional: [badge] }}"));
+        let (changing, project) = Changing::known(with(before), &step);
+        changing.show(with(after));
+        assert_eq!(column(&project.outputs()["it"], "badge"), json!(vec![Json::Null; 6]));
+    }
+}
+
+#[test]
+fn words_that_are_empty_today_or_a_time_are_told_and_stop_nothing() {
+    let with = |remark: &str| shop(0..6).replace("</li>", &format!("<b class=remark>{remark}</b></li>"));
+    let (changing, project) = Changing::known(with("Delayed"), &OFFERS.replace("} }", ", remark: .remark } }"));
+    for remark in ["", "12:45"] {
+        changing.show(with(remark));
+        project.run().exits(0).says("used to hold words");
+    }
+    changing.show(with("$3.00"));
+    project.run().exits(1).says("used to hold words, and holds prices");
+}

@@ -1,0 +1,32 @@
+//! Telling a redesign from a selector that rightly matches nothing, as `.in-stock` does once all is sold.
+
+use std::collections::HashSet;
+
+use super::look::digest;
+use super::portrait::Sketch;
+use crate::web::scrape::{Recipe, Selector};
+
+pub const DOUBT: &str = "nothing else has been renamed, so the old selector may stand for a state that has ended";
+pub const DOUBT_OF_FILTER: &str = "the old selector leaves some records out, and this one does not";
+
+/// The classes, ids, attributes and pseudo-classes that the most demanding of its alternatives asks for.
+pub fn conditions(selector: &Selector) -> usize {
+    selector.css().split(',').map(|css| css.matches(['.', '#', '[', ':']).count()).max().unwrap_or(0)
+}
+
+/// Whether it chooses among records, which no selector that is found in its place would.
+pub fn is_filter(selector: &Selector) -> bool {
+    // That is only how the rows of a table are told from its headings.
+    let css = selector.css().replace(":has(td)", "");
+    [":not(", ":has(", ":contains("].iter().any(|it| css.contains(it))
+}
+
+/// Whether the page has lost names near `sketch` that `recipe` does not ask for. `names` are those that it has.
+pub fn is_among_other_changes(sketch: &Sketch, recipe: &Recipe, names: &HashSet<u32>) -> bool {
+    let asked: Vec<_> = recipe.selectors().map(Selector::css).collect();
+    let asked = asked.iter().flat_map(|css| css.split(|it: char| !it.is_alphanumeric() && !"-_".contains(it)));
+    let asked: HashSet<_> = asked.map(digest).collect();
+    let others: Vec<_> = sketch.neighbours.iter().filter(|name| !asked.contains(*name)).collect();
+    let gone = others.iter().filter(|name| !names.contains(**name)).count();
+    gone > 0 && gone * 2 >= others.len()
+}
