@@ -104,7 +104,7 @@ fn the_store_is_not_opened_as_a_plain_file() {
         "write: {path: state/flow/store.db-wal, content: x}",
     ] {
         project.write("flow.yaml", format!("steps: [{{{}}}]", step.replace("SITE", &site.url)));
-        project.run().exits(1).says("belongs to the store").says(".backup");
+        project.run().exits(1).says("belongs to the store").says("openclaw backup");
     }
     assert!(site.received().is_empty());
     project.write("flow.yaml", "steps: [{read: {path: state/flow/store.db, table: runs}}]");
