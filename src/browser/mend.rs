@@ -70,7 +70,7 @@ pub struct Finding {
 enum Sought {
     /// The subject works as it is.
     Works,
-    Found(Finding),
+    Found(Box<Finding>),
     Nothing,
 }
 
@@ -277,7 +277,7 @@ impl Tab {
         for (world, sought) in self.call_each::<Sought>(worlds, name, args).await? {
             match sought {
                 Sought::Works => return Ok(None),
-                Sought::Found(finding) => leads.push(Lead { finding, world }),
+                Sought::Found(finding) => leads.push(Lead { finding: *finding, world }),
                 Sought::Nothing => {}
             }
         }
