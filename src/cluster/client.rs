@@ -39,7 +39,8 @@ impl Cluster {
 
     async fn submit(&self, request: Request, controls: &Controls) -> Result<String, Mistakes> {
         let (run, terms) = (new_id(), self.terms(&request.plan, controls).await?);
-        self.order(Order { run: run.clone(), terms, start: Start::New { inputs: request.inputs } }).await?;
+        let start = Start::New { inputs: request.inputs, resent_item: request.trigger.resent_item() };
+        self.order(Order { run: run.clone(), terms, start }).await?;
         Ok(run)
     }
 

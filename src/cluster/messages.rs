@@ -43,7 +43,7 @@ pub struct Order {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Start {
-    New { inputs: Map<String, Json> },
+    New { inputs: Map<String, Json>, resent_item: Option<crate::store::ItemId> },
     Slot { at: Timestamp },
     Resume,
 }

@@ -141,8 +141,9 @@ impl Site {
                 let opening = engine.next_opening(&store.run(&order.run)?, plan, controls).await?;
                 return Ok(Opened { bundle, opening });
             }
-            Start::New { inputs } => {
-                Request { plan: plan.clone(), inputs: inputs.clone(), trigger: Trigger::default() }
+            Start::New { inputs, resent_item } => {
+                let trigger = resent_item.map(Trigger::resending).unwrap_or_default();
+                Request { plan: plan.clone(), inputs: inputs.clone(), trigger }
             }
             Start::Slot { at } => Request {
                 inputs: bind_inputs(&plan, Default::default(), &plan.source.dir)?,

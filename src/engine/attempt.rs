@@ -451,6 +451,6 @@ impl Host for AttemptHost {
     }
 
     fn resend(&self) -> Option<i64> {
-        self.0.task.resend()
+        self.0.task.resend
     }
 }

@@ -28,6 +28,8 @@ pub struct Task {
     /// The step's record at the time that a person approved it.
     pub approved: Option<Arc<Earlier>>,
     pub cautions: Cautions,
+    /// See [`Host::resend`](crate::steps::Host::resend).
+    pub resend: Option<i64>,
     /// What to keep with its intent, for `verify` or for a repeat.
     pub sent_values: Option<Json>,
 }
@@ -215,6 +217,7 @@ pub async fn attempt(
         }),
         approved: with_status(StepStatus::Approved).cloned(),
         cautions,
+        resend: frame.resend(),
     };
     let Outcome { result, mut record, mut tally, host } = *port.attempt(task).await;
     frame.past.ledger.add(std::mem::take(&mut tally.entries));

@@ -38,6 +38,7 @@ pub struct PackedTask {
     lost: HashSet<ItemId>,
     ledger: Outline,
     cautions: Cautions,
+    resend: Option<i64>,
     sent_values: Option<serde_json::Value>,
 }
 
@@ -167,6 +168,7 @@ impl Task {
                 Outline::default()
             },
             cautions: self.cautions.clone(),
+            resend: self.resend,
             sent_values: self.sent_values.clone(),
         })
     }
@@ -256,6 +258,7 @@ impl PackedTask {
             record: self.record,
             time_left: None,
             cautions: self.cautions,
+            resend: self.resend,
             sent_values: self.sent_values,
             first_started: self.first_started,
             approved: self.approved.map(|record| Arc::new(Earlier::new(record, ().into()))),

@@ -1,16 +1,16 @@
 //! Items that a person has asked to be sent again. They are unfinished like any other, but pass what guards against a
 //! repeat, and may be meant for some steps only.
 
+use super::Turn;
 use super::frame::Frame;
 use super::ledger::Address;
-use super::{Task, Turn};
 use crate::flow::Node;
 use crate::steps::Role;
 use crate::store::{ItemId, RESEND_ONLY};
 
 impl Frame {
     /// When the latest of the frame's items was asked to be sent again by the step here.
-    fn resend(&self) -> Option<i64> {
+    pub(super) fn resend(&self) -> Option<i64> {
         let ledger = Some(&self.past.ledger).filter(|ledger| ledger.has_resends())?;
         let step = self.address().step;
         self.concern.subjects.iter().filter_map(|item| ledger.resent_at(*item, &step)).max()
@@ -39,12 +39,5 @@ impl Frame {
             && !asks_model
             && ledger.get(item, &Address { step: RESEND_ONLY.into(), part: String::new() }).is_some()
             && ledger.resent_at(item, &self.address().step).is_none()
-    }
-}
-
-impl Task {
-    /// See [`Host::resend`](crate::steps::Host::resend).
-    pub fn resend(&self) -> Option<i64> {
-        self.frame.resend()
     }
 }

@@ -8,7 +8,17 @@ use super::{Request, Trigger};
 use crate::failure::Failure;
 use crate::flow::{Mistakes, Plan, bind_inputs};
 use crate::secrets::shown;
-use crate::store::{RESEND_TRIGGER, Resent};
+use crate::store::{ItemId, RESEND_TRIGGER, Resent};
+
+impl Trigger {
+    pub fn resending(item: ItemId) -> Self {
+        Self { kind: RESEND_TRIGGER, data: Map::from_iter([("item".to_owned(), item.into())]), scheduled_at: None }
+    }
+
+    pub fn resent_item(&self) -> Option<ItemId> {
+        self.data.get("item").filter(|_| self.kind == RESEND_TRIGGER)?.as_i64()
+    }
+}
 
 impl Request {
     /// The run for an item that the store has just put back. If there can be none, the flow's next run sends it.
@@ -22,8 +32,7 @@ impl Request {
         // The item's steps get its own inputs from the store. These only stand in the run's record, so secrets stay hidden.
         let mut inputs = shown(origin)?["inputs"].as_object().cloned().unwrap_or_default();
         inputs.retain(|name, _| plan.inputs.iter().any(|input| input.name == *name));
-        let data = Map::from_iter([("item".to_owned(), resent.item.id.into())]);
-        let trigger = Trigger { kind: RESEND_TRIGGER, data, scheduled_at: None };
+        let trigger = Trigger::resending(resent.item.id);
         Ok(Self { inputs: bind_inputs(&plan, inputs, &plan.source.dir)?, plan, trigger })
     }
 }

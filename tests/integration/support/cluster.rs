@@ -195,10 +195,11 @@ impl Cluster {
         env: &HashMap<String, String>,
         start: impl FnOnce() -> Running,
     ) {
-        if matches!(args, ["flow", "run", ..] | ["runs" | "state" | "worker" | "serve", ..]) {
+        if matches!(args, ["flow", "run", ..] | ["runs" | "state" | "items" | "worker" | "serve", ..]) {
             command.args(["--temporal", &self.temporal.address()]);
         }
-        if matches!(args, ["flow", "run", ..] | ["runs", "resume" | "approve" | "reject", ..]) && !self.has_own_workers
+        if matches!(args, ["flow", "run", ..] | ["runs", "resume" | "approve" | "reject", ..] | ["items", "resend", ..])
+            && !self.has_own_workers
         {
             let mut worker = self.worker.lock();
             if worker.as_ref().is_none_or(|(_, started_in)| started_in != env) {
